@@ -1,12 +1,12 @@
-// The tools that define, run, stop, remove and list extensions.
+// The tools that run, stop, remove and list extensions.
 import { DshError, Schema, type Context } from 'dsh'
 import type { Agent } from '../../core/agent/contract.ts'
-import { checkName, checkSource } from './check.ts'
 import type { Consent } from './consent.ts'
 import { extensionOf, FORMAT, isApproved, stateOf, type Extension } from './state.ts'
 import type { Mounts } from './mounts.ts'
 import { report } from './report.ts'
 import { reviewRun } from './review.ts'
+import { registerDefine } from './tool-define.ts'
 
 export const byName = {
   parameters: Schema.object({ name: Schema.string().required() }),
@@ -30,30 +30,7 @@ export function registerTools(ctx: Context<'tools'>, mounts: Mounts, consent: Co
     },
   })
 
-  tools.register({
-    name: 'extension_define',
-    description: "Check and store a new version of an extension's whole source. Runs nothing.",
-    parameters: Schema.object({ name: Schema.string().required(), source: Schema.string().required() }),
-    summary: ({ name }) => name,
-    async execute({ name, source: given }, { agent }) {
-      checkName(name)
-      // What runs is what the log holds, with any secret redacted, so that is what is checked.
-      const clean = given.replace(/^\ufeff/, '').replaceAll('\r\n', '\n')
-      const { source } = agent.session.normalize('extensions/define', {
-        format: FORMAT,
-        name,
-        version: 0,
-        source: clean,
-      })
-      await checkSource(name, source)
-      const newest = stateOf(agent).extensions.get(name)?.newest
-      if (newest?.source === source) return `Unchanged. ${statusOf(agent, name)}`
-      const version = (newest?.version ?? 0) + 1
-      agent.session.append(ctx, 'extensions/define', { format: FORMAT, name, version, source })
-      const next = mounts.superseded(agent, name) ? 'extension_save' : 'extension_run'
-      return `Stored ${name} version ${version}. Start it with ${next}.`
-    },
-  })
+  registerDefine(ctx, mounts)
 
   consent.require('extension_run', (agent, name) => {
     const extension = find(agent, name)
