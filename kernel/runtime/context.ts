@@ -89,6 +89,8 @@ export interface Scope extends Dispatcher {
   readonly name: string
   readonly parent: Scope | undefined
   get<K extends keyof Services>(name: K): Services[K] | undefined
+  /** The listeners that a dispatch here would call, in order, for an event in which each answer is the next input. */
+  listeners<K extends keyof Events>(name: K): { by: string; call: Events[K] }[]
   /** A scope below this one. It holds its parent open until it is disposed. */
   child(name: string): Scope
   /** Makes these the scope's own plugins, in one transaction. It does not wait for the action that calls it. */

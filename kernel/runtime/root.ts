@@ -114,7 +114,7 @@ export function scopeContext(parent: Inner, scope: Scope): Inner {
 }
 
 /** Dispatches to the listeners in `scope` and above. */
-export function scopeDispatcher(ctx: Inner, scope: Scope): Dispatcher {
+export function scopeDispatcher(ctx: Inner, scope: Scope): Dispatcher & Pick<Scope, 'listeners'> {
   const events = eventsOf(ctx)
   const carrier: Carrier = { [Cordis.filter]: (listener) => within(scope, scopeOf(listener)) }
   const notifier: Carrier = { ...carrier, notifying: true }
@@ -123,5 +123,9 @@ export function scopeDispatcher(ctx: Inner, scope: Scope): Dispatcher {
     parallel: events.parallel.bind(events, carrier),
     serial: events.serial.bind(events, carrier),
     waterfall: events.waterfall.bind(events, carrier),
+    listeners: (name) =>
+      (events._hooks[name] ?? [])
+        .filter((hook) => within(scope, scopeOf(hook.ctx as Inner)))
+        .map((hook) => ({ by: (hook.ctx as Inner).row?.id, call: hook.callback.bind(carrier) as never })),
   }
 }

@@ -1,6 +1,6 @@
 // The tree of host, preset realms and agent scopes.
 import type { Row } from '../config/compose.ts'
-import type { Change, Dispatcher, ScopeRow, Services } from './context.ts'
+import type { Change, Dispatcher, Scope, ScopeRow, Services } from './context.ts'
 import type { LoadedScope, Loader } from './loader.ts'
 import { scopeContext, scopeDispatcher, type Inner } from './root.ts'
 import type { Slot } from './slot.ts'
@@ -17,6 +17,7 @@ export class ScopeNode implements LoadedScope {
   declare readonly parallel: Dispatcher['parallel']
   declare readonly serial: Dispatcher['serial']
   declare readonly waterfall: Dispatcher['waterfall']
+  declare readonly listeners: Scope['listeners']
   private queue: Promise<unknown> = Promise.resolve()
   private disposal: Promise<void> | undefined
 

@@ -4,6 +4,7 @@ import type { Agent } from '../../core/agent/contract.ts'
 import type { CallBlock } from '../../core/model/contract.ts'
 import type { Rehearsal, StoredLog, ToolResult } from '../../core/session/contract.ts'
 import type { Access, ToolCall } from '../../core/tools/contract.ts'
+import { checkArguments } from '../../core/tools/parameters.ts'
 import { compareResults, show, type Found } from './differences.ts'
 import { makeScratch, removeScratch } from './scratch.ts'
 import { replayAgent } from './replay-agent.ts'
@@ -26,7 +27,7 @@ type ResultsContext = Context<'sessions' | 'tools'>
 /** Nothing if the tool is gone or would refuse these arguments, which the verdict has shown. */
 function accessOf({ tools, kernel }: ResultsContext, { scope }: Agent, block: CallBlock): Access | undefined {
   const tool = tools.get(scope, block.name)
-  const checked = tool && kernel.check(tool.parameters, block.args)
+  const checked = tool && checkArguments(kernel, tool, block.args)
   return checked && 'value' in checked ? (tool.access?.(checked.value) ?? {}) : undefined
 }
 

@@ -111,8 +111,11 @@ declare module 'dsh' {
     'agent/prepare'(agent: Agent, acting: boolean): Awaitable<void>
     /** emit: the agent became busy or idle. */
     'agent/busy'(agent: Agent, busy: boolean): void
-    /** serial: the user's input is about to join the history. `{ stop }` or a throw drops it unseen, and ends the turn. */
-    'agent/input'(step: Step, input: InboxItem): Awaitable<Stop | void>
+    /**
+     * serial: the user's input is about to join the history. `{ stop }` or a throw drops it unseen, and ends the turn.
+     * `{ content }` rewrites it for the later listeners and the model, except in a subagent. A string keeps the images.
+     */
+    'agent/input'(step: Step, input: InboxItem): Awaitable<Stop | { content: string | readonly Content[] } | void>
     /** waterfall: before each attempt. Return `{ stop }` to end the turn. Input injected here joins this step. */
     'agent/pre-step'(step: Step, next: () => Promise<Stop | void>): Awaitable<Stop | void>
     /** waterfall: choose the model, the prompt parts and the tools. */

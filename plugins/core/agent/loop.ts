@@ -4,8 +4,9 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { definePlugin, DshError, type Context } from 'dsh'
 import type { ModelError } from '../model/contract.ts'
 import { frozenHint } from '../model/frozen.ts'
-import type { Ending, Session, SessionState } from '../session/contract.ts'
+import type { Ending, LogEvents, Session, SessionState } from '../session/contract.ts'
 import type { Agent, Loop, RequestPlan, Step, Stop } from './contract.ts'
+import { reviewInput } from './input.ts'
 import { abandon, unanswered } from './open-calls.ts'
 
 type LoopContext = Context<'models' | 'tools'>
@@ -80,13 +81,19 @@ const stopped = ({ stop, code }: Stop): Ending => ({ status: 'stopped', reason: 
 
 /** Moves input into the history, unless a listener refuses some of the user's. */
 async function claim(ctx: Context, step: Step): Promise<Ending | void> {
-  const { session, scope } = step.agent
+  const { session } = step.agent
+  // A rewrite is logged only with its message, so after a crash the listeners start again from what was typed.
+  const rewrites = new Map<number, Pick<LogEvents['user/message'], 'content' | 'typed'>>()
   for (let seen = 0; ;) {
     const item = claimable(session.state).find(({ seq, source }) => source === 'user' && seq > seen)
     if (!item) break
     seen = item.seq
-    const ending = await scope.serial('agent/input', step, item).then(
-      (refusal): Ending | void => refusal && stopped(refusal),
+    const ending = await reviewInput(step, item).then(
+      (answer): Ending | void => {
+        if ('stop' in answer) return stopped(answer)
+        if (JSON.stringify(answer.content) !== JSON.stringify(item.content))
+          rewrites.set(item.seq, { ...answer, typed: item.content })
+      },
       (error: unknown) => failure(ctx, error),
     )
     step.signal.throwIfAborted()
@@ -95,7 +102,7 @@ async function claim(ctx: Context, step: Step): Promise<Ending | void> {
     return ending
   }
   for (const { seq, kind: _, ...message } of claimable(session.state)) {
-    session.append(ctx, 'user/message', { ...message, inbox: seq })
+    session.append(ctx, 'user/message', { ...message, ...rewrites.get(seq), inbox: seq })
   }
 }
 

@@ -56,7 +56,7 @@ function progressOf({ scope }: Agent, events: readonly LogEvent[], blocker: stri
   const [done, failed] = [new Set<string>(), new Set<string>()]
   const requests: string[] = []
   for (const { type, data } of events) {
-    if (type === 'user/message' && data.source === 'user') requests.push(textOf(data.content, 'text', ''))
+    if (type === 'user/message' && data.source === 'user') requests.push(textOf(data.typed ?? data.content, 'text', ''))
     if (type === 'assistant/message')
       for (const block of data.content) if (block.type === 'call') calls.set(block.id, block)
     if (type !== 'tool/result') continue

@@ -87,8 +87,8 @@ export interface LogEvents {
   /** The turn is to end this way, once its calls are answered. */
   'turn/cancel': Ending
   'turn/end': Ending
-  /** `inbox` is the seq of the item that this message claims. */
-  'user/message': Omit<InboxItem, 'kind'> & { inbox?: number }
+  /** `inbox` is the seq of the item that this message claims. `typed` is its content, if a plugin rewrote that. */
+  'user/message': Omit<InboxItem, 'kind'> & { inbox?: number; typed?: readonly Content[] }
   'prefix/set': Prefix
   'route/set': Route
   /** The request of this attempt is the projection of the events before this one. */

@@ -113,7 +113,7 @@ export function advance(state: Transcript, event: LogEvent, { calls, card }: Sho
 function bodiesOf({ type, data }: LogEvent): Body[] {
   switch (type) {
     case 'user/message':
-      return [{ kind: 'user', content: data.content, source: data.source }]
+      return [{ kind: 'user', content: data.typed ?? data.content, source: data.source }]
     case 'assistant/message': {
       const { content, stop } = data
       const written = (kind: 'thinking' | 'reply', text: string): Body[] => (text.trim() ? [{ kind, text }] : [])

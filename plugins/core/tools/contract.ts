@@ -39,8 +39,8 @@ export interface Tool<A = JsonObject> {
   description: string
   /** Other programs' names for it, by which an agent definition may list it. */
   aliases?: readonly string[]
-  /** Gives the argument types, the validation and the JSON Schema. */
-  parameters: SchemaOf<A>
+  /** A Schema, which also gives the arguments' types, or a JSON Schema. Each call is checked against it. */
+  parameters: SchemaOf<A> | Readonly<Record<string, unknown>> | { readonly type: 'object' }
   /** Marks a tool whose definition may be held back until it is searched for. Its `parameters` is `Schema.any()`. */
   outside?: Outside
   /** It changes nothing, so it needs no sync first. */
@@ -105,7 +105,7 @@ export type Verdict = ({ kind: 'allow' } | Ask | Denial) & { args?: JsonObject }
 
 export interface Tools {
   /** A row's `intercept: { tools: { timeout } }` sets the timeout of the tools that it registers. */
-  register<A>(tool: Tool<A>): Dispose
+  register<A = JsonObject>(tool: Tool<A>): Dispose
   get(scope: Scope, name: string): Tool | undefined
   specs(scope: Scope): OfferedTool[]
   /** One line for a person: the tool's name, and what the call is about. */

@@ -1,7 +1,8 @@
-import { definePlugin, type Context } from 'dsh'
+import { definePlugin, type Context, type JsonObject } from 'dsh'
 import type { Agent } from '../agent/contract.ts'
 import type { CallBlock } from '../model/contract.ts'
 import { correctArguments } from './correct-arguments.ts'
+import { checkArguments, shownSchema } from './parameters.ts'
 import { toolMeant } from './spellings.ts'
 
 function correct(ctx: Context<'tools'>, { scope, session }: Agent, call: CallBlock): CallBlock {
@@ -19,10 +20,11 @@ function correct(ctx: Context<'tools'>, { scope, session }: Agent, call: CallBlo
 
   const { name, parameters, outside } = tool
   const offered = session.state.prefix?.tools.find((spec) => spec.name === name)?.parameters
-  const corrected = correctArguments(outside?.schema ?? offered ?? kernel.jsonSchema(parameters), call.args, !outside)
+  const schema = outside?.schema ?? offered ?? (shownSchema(kernel, tool) as JsonObject)
+  const corrected = correctArguments(schema, call.args, !outside && typeof parameters === 'function')
   // A tool may take more than its schema shows, and arguments that it takes are never changed.
   const applies =
-    corrected.changes.length && ('problem' in kernel.check(parameters, call.args) || outside?.problem(call.args))
+    corrected.changes.length && ('problem' in checkArguments(kernel, tool, call.args) || outside?.problem(call.args))
   const changes = [
     ...(name === call.name ? [] : [`${name} was called ${call.name}`]),
     ...(applies ? corrected.changes : []),

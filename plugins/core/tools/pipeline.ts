@@ -5,6 +5,7 @@ import type { CallBlock, ToolSpec } from '../model/contract.ts'
 import type { Question, ToolResult } from '../session/contract.ts'
 import type { Denial, Tool, ToolCall, Verdict } from './contract.ts'
 import { failed, invoke, wellFormed } from './invoke.ts'
+import { checkArguments } from './parameters.ts'
 import { Lane } from './scheduler.ts'
 
 export interface Registration {
@@ -147,15 +148,10 @@ export class Pipeline {
     earlier?: Verdict,
   ): Promise<ToolCall | ToolResult> {
     const { scope } = agent
-    const checked = this.ctx.kernel.check(tool.parameters, args)
+    const checked = checkArguments(this.ctx.kernel, tool, args)
     if ('problem' in checked) {
-      const required = (this.ctx.kernel.jsonSchema(tool.parameters).required ?? []) as readonly string[]
-      const missing = required.filter((key) => args[key] === undefined && key !== checked.path[0])
-      const more = missing.length ? `. Also missing: ${missing.join(', ')}` : ''
-      return failed(
-        'bad-arguments',
-        `Wrong arguments for ${tool.name}${earlier ? ', as a plugin rewrote them' : ''}: ${checked.problem}${more}`,
-      )
+      const whose = earlier ? ', as a plugin rewrote them' : ''
+      return failed('bad-arguments', `Wrong arguments for ${tool.name}${whose}: ${checked.problem}`)
     }
     const problem = tool.outside?.problem(checked.value)
     if (problem) return failed('bad-arguments', `Wrong arguments for ${tool.name}: ${problem}`)

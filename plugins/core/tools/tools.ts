@@ -15,6 +15,7 @@ import type { Agent } from '../agent/contract.ts'
 import type { ToolResult } from '../session/contract.ts'
 import { redacted } from '../ui/redacted.ts'
 import type { CallLabel, Tool, ToolCall, Tools } from './contract.ts'
+import { checkArguments, shownSchema } from './parameters.ts'
 import { Pipeline, type Registration } from './pipeline.ts'
 import { schedule } from './scheduler.ts'
 
@@ -41,9 +42,8 @@ class ToolService extends Service implements Tools {
       new DshError('bad-tool', `cannot register the tool ${JSON.stringify(tool.name)}: ${why}`)
     if (!/^[\w-]{1,64}$/.test(tool.name ?? '')) throw refuse('a name has 1 to 64 letters, digits, "_" or "-"')
     if (typeof tool.execute !== 'function') throw refuse('it has no execute function')
-    const parameters =
-      typeof tool.parameters === 'function' ? (tool.outside?.schema ?? this.ctx.kernel.jsonSchema(tool.parameters)) : {}
-    if (parameters.type !== 'object') throw refuse('its parameters must be a Schema.object({ … })')
+    const parameters = shownSchema(this.ctx.kernel, tool)
+    if (typeof parameters === 'string') throw refuse(parameters)
     const timeout = Number(this.intercepted().timeout ?? tool.timeout ?? this.config.timeout)
     const spec = { name: tool.name, description: tool.description ?? '', parameters, by: this.ctx.row.id }
     return this.registry.add(this.ctx, tool.name, { tool, row: this.ctx.row, timeout, spec })
@@ -65,7 +65,7 @@ class ToolService extends Service implements Tools {
     const found = this.registry.get(scope, name)
     const tool = found?.value.tool
     const { kernel, logger } = this.ctx
-    const checked = (tool?.summary || tool?.locations) && kernel.check(tool.parameters, args)
+    const checked = (tool?.summary || tool?.locations) && checkArguments(kernel, tool, args)
     let [about, locations]: [string | undefined, CallLabel['locations']] = [undefined, undefined]
     try {
       if (checked && 'value' in checked) {

@@ -1,8 +1,8 @@
 // A plugin's question. Each kind is a form, and is logged as the questions that every front end can answer.
 import { createHash } from 'node:crypto'
-import { Validator, type Schema as JsonSchema } from '@cfworker/json-schema'
 import { DshError, type Context, type Json, type JsonObject, type SchemaOf } from 'dsh'
 import { fillForm, type FieldQuestion } from '../../lib/form.ts'
+import { problemWith } from '../../lib/json-schema.ts'
 import type { Agent } from '../agent/contract.ts'
 import type { Question } from '../session/contract.ts'
 import type { ToolCall } from '../tools/contract.ts'
@@ -12,7 +12,7 @@ import { topmost } from './contributions.ts'
 type Request = Asking & { confirm?: boolean; choices?: readonly string[]; form?: SchemaOf<unknown> | JsonObject }
 
 const problem = (field: JsonObject, value: Json): string | undefined =>
-  new Validator(structuredClone(field) as JsonSchema, '2020-12').validate(value).errors.at(-1)?.error
+  problemWith(field, value, { wording: true, last: true })
 
 async function askInCall(ctx: Context, call: ToolCall, question: Question): Promise<Json | undefined> {
   const { id, scope, session } = call.agent

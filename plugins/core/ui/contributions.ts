@@ -3,6 +3,7 @@ import { Registry, type Context, type JsonObject } from 'dsh'
 import type { Agent } from '../agent/contract.ts'
 import type { LogEvent, LogEvents } from '../session/contract.ts'
 import { textOf } from '../session/transcript.ts'
+import { checkArguments } from '../tools/parameters.ts'
 import type { Card, Display, Shown, Viewed } from './contract.ts'
 import { redacted } from './redacted.ts'
 import { checked, type Shapes } from './shapes.ts'
@@ -70,7 +71,7 @@ export class Contributions {
     const tool = tools?.get(agent.scope, result.name)
     if (!tool?.present || !args || result.isError) return
     // An older version of the tool may have taken other arguments.
-    const valid = this.ctx.kernel.check(tool.parameters, args)
+    const valid = checkArguments(this.ctx.kernel, tool, args)
     if ('problem' in valid) return
     const by = tools?.specs(agent.scope).find(({ name }) => name === tool.name)?.by
     const present = (): unknown => tool.present!(valid.value, { ...result, text: textOf(result.content) })

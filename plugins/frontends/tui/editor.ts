@@ -126,7 +126,7 @@ export async function loadHistory(ui: Ui): Promise<void> {
   for (const { id } of sessions.toReversed()) {
     const { events = [] } = id === ui.id ? {} : await control.read(id).catch(() => ({ events: [] }))
     for (const { type, data } of events)
-      if (type === 'user/message' && data.source === 'user') prompts.push(textOf(data.content))
+      if (type === 'user/message' && data.source === 'user') prompts.push(textOf(data.typed ?? data.content))
   }
   const { typed } = ui
   ui.typed = undefined

@@ -4,6 +4,7 @@ import type { Json, JsonObject, Kernel } from 'dsh'
 import { expandHome } from '../../lib/paths.ts'
 import type { Content } from '../../core/model/contract.ts'
 import type { ToolCall } from '../../core/tools/contract.ts'
+import { checkArguments } from '../../core/tools/parameters.ts'
 import { textOf } from '../../core/session/transcript.ts'
 
 interface Spelling {
@@ -57,7 +58,7 @@ export function argsFrom(updated: JsonObject, call: ToolCall, kernel: Kernel): J
 
   const merged = { ...call.args, ...args }
   for (const candidate of [args, merged]) {
-    const checked = kernel.check(tool.parameters, candidate)
+    const checked = checkArguments(kernel, tool, candidate)
     if ('problem' in checked) continue
     const keys = Object.keys({ ...call.args, ...checked.value })
     const same = keys.every((key) => JSON.stringify(checked.value[key]) === JSON.stringify(call.args[key]))

@@ -3,7 +3,7 @@ import type { ElicitRequestParams, ElicitResult } from '@modelcontextprotocol/cl
 import type { Json, JsonObject } from 'dsh'
 import { fieldsOf, fillForm, saidIn, YES, type FieldQuestion } from '../../lib/form.ts'
 import type { ToolCall } from '../../core/tools/contract.ts'
-import { problemWith } from './schema.ts'
+import { problemWith } from '../../lib/json-schema.ts'
 
 /** Rejects, and so suspends the turn, at the first question that has no logged answer yet. */
 export async function fillIn(

@@ -3,10 +3,11 @@ import type { Tool as ServerTool } from '@modelcontextprotocol/client'
 import { Schema, type Context, type JsonObject } from 'dsh'
 import type { Content } from '../../core/model/contract.ts'
 import type { Tool, ToolCall, ToolOutput } from '../../core/tools/contract.ts'
+import { problemWith } from '../../lib/json-schema.ts'
 import { escapeTags, fromResource, fromResult, textBlock } from './content.ts'
 import { Exchange } from './exchange.ts'
 import { namesUnder } from './names.ts'
-import { present, problemWith } from './schema.ts'
+import { present } from './schema.ts'
 import type { Catalog, Server } from './server.ts'
 
 const MAX_DESCRIPTION = 4000

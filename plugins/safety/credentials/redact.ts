@@ -135,7 +135,7 @@ export default definePlugin({
         const content = redactor.reply(reply.content)
         return content.every((block, at) => block === reply.content[at]) ? data : { ...reply, content }
       }
-      if (type === 'inbox/add') {
+      if (type === 'inbox/add' || (type === 'user/message' && (data as LogEvents[typeof type]).typed)) {
         const { content } = data as LogEvents[typeof type]
         if (content.some((block) => block.type === 'text' && hasOddWord(block.text))) sources.updateNow()
       }

@@ -33,7 +33,7 @@ const userMessages: Projection<string[]> = {
   init: () => [],
   apply(said, { type, data }) {
     if (type !== 'user/message' || data.source !== 'user') return
-    said.push(clip(textOf(data.content, 'text', '\n'), 4000))
+    said.push(clip(textOf(data.typed ?? data.content, 'text', '\n'), 4000))
     if (said.length > MOST_MESSAGES) said.splice(1, 1)
   },
 }

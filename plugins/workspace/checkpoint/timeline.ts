@@ -35,7 +35,7 @@ const turns: Projection<{ list: PastTurn[]; input?: number; injected: Set<number
     if (type === 'turn/start') state.list.push({ from: state.input ?? seq, prompt: '' })
     const turn = state.list.at(-1)
     if (turn && type === 'user/message' && data.source === 'user' && !state.injected.has(data.inbox ?? 0)) {
-      turn.prompt ||= textOf(data.content, 'text', '\n')
+      turn.prompt ||= textOf(data.typed ?? data.content, 'text', '\n')
     }
   },
 }

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest'
 import { definePlugin, Schema } from 'dsh'
-import { problemWith } from '../../../plugins/integrations/mcp/schema.ts'
+import { problemWith } from '../../../plugins/lib/json-schema.ts'
 import { startDsh } from '../../support/harness.ts'
 
 const SCHEMA = {

@@ -3,7 +3,8 @@ import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { LineReader } from '../../../plugins/integrations/mcp/lines.ts'
 import { namesUnder, prefixesOf } from '../../../plugins/integrations/mcp/names.ts'
-import { present, problemWith } from '../../../plugins/integrations/mcp/schema.ts'
+import { present } from '../../../plugins/integrations/mcp/schema.ts'
+import { problemWith } from '../../../plugins/lib/json-schema.ts'
 
 const name = fc.oneof(
   fc.string({ unit: fc.constantFrom('a', '_', '.', '/', '-', '価', '\ud83d'), maxLength: 4 }),

@@ -91,7 +91,8 @@ export function foldTrajectory(state: Trajectory, event: LogEvent): void {
   if (type === 'turn/suspend') turn.status = 'waiting'
   if (type === 'turn/resume') turn.status = 'open'
   if (type === 'turn/end') turn.status = data.status
-  if (type === 'user/message' && data.source === 'user') turn.prompt ||= textOf(data.content).slice(0, 200)
+  if (type === 'user/message' && data.source === 'user')
+    turn.prompt ||= textOf(data.typed ?? data.content).slice(0, 200)
 
   const last = turn.steps.at(-1)
   if (type !== 'step/start') return last && foldStep(last, turn.ms, event)
