@@ -179,6 +179,7 @@ export const builtins: Record<string, () => Promise<{ default: Plugin }>> = {
   'search-searxng': () => import('./integrations/fetch/search-searxng.ts'),
   'search-hosted': () => import('./integrations/fetch/search-hosted.ts'),
   hooks: () => import('./integrations/hooks/hooks.ts'),
+  package: () => import('./integrations/packages/package.ts'),
   subagents: () => import('./agents/subagent/subagents.ts'),
   'subagent-local': () => import('./agents/subagent/subagent-local.ts'),
   roles: () => import('./agents/subagent/roles.ts'),

@@ -77,6 +77,7 @@ export async function boot(options: BootOptions): Promise<Booted> {
   const host = new ScopeNode('host', undefined, root, loader)
   const row: Context['row'] = {
     id: 'dsh',
+    dir: cwd,
     order: Infinity,
     origin: () => undefined,
     run: (work) => work(),

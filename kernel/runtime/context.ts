@@ -73,6 +73,8 @@ export interface RowHandle {
   readonly id: string
   /** Position among its scope's rows. It survives a reload, so it gives registrations a stable order. */
   readonly order: number
+  /** The folder of the file that has this row's `use`, where a relative path in its config may start. */
+  readonly dir: string
   /** Where a value of this row's config was written, as `file:line:column` or a flag's name. */
   origin(...path: (string | number)[]): string | undefined
   /** Calls a function that this row handed over, so that an unhandled error in what it starts is blamed on the row. */

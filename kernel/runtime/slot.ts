@@ -157,6 +157,7 @@ export class Slot {
     const order = (): number => this.order
     return {
       id: row.id,
+      dir: row.dir,
       get order() {
         return order()
       },

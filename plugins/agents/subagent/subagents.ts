@@ -21,10 +21,12 @@ const EXPLORER: AgentDefinition = {
 /** Only a local agent may be named loosely, since the policy knows a remote one by its exact name. */
 function choose(known: readonly AgentDefinition[], wanted: string): AgentDefinition | undefined {
   const loose = wanted.toLowerCase().replace(/^explore$/, EXPLORER.name)
+  // `reviewer` stands for `GROUP:reviewer`, if there is only one.
+  const [short, another] = known.filter(({ name, provider }) => !provider && name.toLowerCase().endsWith(`:${loose}`))
   return (
     known.find(({ name }) => name === wanted) ??
     known.find(({ name, provider }) => !provider && name.toLowerCase() === loose) ??
-    (/^(general(-purpose)?|agent)$/.test(loose) ? GENERAL : undefined)
+    (/^(general(-purpose)?|agent)$/.test(loose) ? GENERAL : another ? undefined : short)
   )
 }
 
@@ -88,7 +90,7 @@ export default definePlugin({
       const kind = fork ? 'fork' : (definition.provider ?? 'fresh')
       const provider = service.providers.get(scope, kind)?.value
       if (!provider) throw refuse(`No running plugin provides "${kind}" subagents.`)
-      const name = `${fork ? 'fork' : definition.name}-${children.size + 1}`
+      const name = `${fork ? 'fork' : definition.name.split(':').at(-1)}-${children.size + 1}`
       const worktrees = ctx.get('worktrees')
       if (worktree && !worktrees) throw refuse('The "worktrees" row is not running; go on without a worktree.')
       const own = worktree ? await worktrees?.create(agent, name) : undefined

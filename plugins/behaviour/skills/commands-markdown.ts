@@ -1,17 +1,11 @@
 import { definePlugin } from 'dsh'
-import type { Place, Sources } from './sources.ts'
-import { fill, firstOfEach, offerCommands, readTemplate, type Template } from './template.ts'
-
-/** `git/commit.md` is named `git:commit`. */
-function commandsIn(sources: Sources, folder: Place, prefix = ''): Template[] {
-  return sources.entries(folder).flatMap((entry) => {
-    if (!/\.md$/i.test(entry.name)) return commandsIn(sources, entry, `${prefix}${entry.name}:`)
-    return readTemplate(sources, entry, prefix + entry.name.slice(0, -3)) ?? []
-  })
-}
+import { commandsIn } from './find.ts'
+import type { Sources } from './sources.ts'
+import { fill, firstOfEach, offerCommands, type Template } from './template.ts'
 
 function findCommands(sources: Sources): Template[] {
-  const all = sources.places('commands', ['.dsh', '.claude']).flatMap((folder) => commandsIn(sources, folder))
+  const places = [...sources.places('commands', ['.dsh', '.claude']), ...sources.added('commands')]
+  const all = places.flatMap((place) => commandsIn(sources, place))
   return firstOfEach(sources, all)
 }
 

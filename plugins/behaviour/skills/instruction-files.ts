@@ -4,7 +4,9 @@ import { dirname, join, resolve } from 'node:path'
 import { expandHome, realOr } from '../../lib/paths.ts'
 import { singleSpaced } from '../../lib/text.ts'
 import { bytesOf, cut, fairShare } from './budget.ts'
-import type { Place, Source, Sources } from './sources.ts'
+import type { Place } from './contract.ts'
+import type { Source } from './scan.ts'
+import type { Sources } from './sources.ts'
 
 const NAMES = ['AGENTS.md', 'CLAUDE.md', '.claude/CLAUDE.md', 'CLAUDE.local.md']
 const MAX_HOPS = 5

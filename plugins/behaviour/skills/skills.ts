@@ -5,9 +5,10 @@ import { expandHome } from '../../lib/paths.ts'
 import type { Agent } from '../../core/agent/contract.ts'
 import type { Projection } from '../../core/session/contract.ts'
 import { bytesOf, cut, fairShare } from './budget.ts'
-import { flagOf, lineOf } from './front-matter.ts'
-import { Sources, type Place } from './sources.ts'
-import { commandName, fill, firstOfEach, offerCommands, readTemplate, type Template } from './template.ts'
+import { skillsAt, skillsIn } from './find.ts'
+import { flagOf } from './front-matter.ts'
+import { Sources } from './sources.ts'
+import { fill, firstOfEach, offerCommands, type Template } from './template.ts'
 
 declare module '../../core/session/contract.ts' {
   interface LogEvents {
@@ -23,29 +24,12 @@ const Config = Schema.object({
 })
 
 const LEAD = 'When one of these skills fits the task, first load it with the skill tool, and follow it:'
-const MAX_DEPTH = 3
 
 const loaded: Projection<Map<string, string>> = {
   init: () => new Map(),
   apply(state, { type, data }) {
     if (type === 'skills/load') state.set(data.name, data.text)
   },
-}
-
-/** The skill in a folder; or, if it only groups others, those. */
-function skillsAt(sources: Sources, folder: Place & { name: string }, depth = 1): Template[] {
-  const entries = sources.entries(folder)
-  const file = entries.find(({ name }) => name.toLowerCase() === 'skill.md')
-  if (file) {
-    const skill = readTemplate(sources, file, folder.name)
-    return skill ? [{ ...skill, name: commandName(lineOf(skill.fields.get('name'))) || skill.name }] : []
-  }
-  const inside = depth < MAX_DEPTH ? entries.flatMap((entry) => skillsAt(sources, entry, depth + 1)) : []
-  if (depth === 1 && entries.length && !inside.length) sources.skip(folder.path, 'it holds no usable SKILL.md')
-  if (depth === 1 && /(?<!^readme)\.md$/i.test(folder.name) && !entries.length) {
-    sources.skip(folder.path, 'a skill is a folder with a SKILL.md in it')
-  }
-  return inside
 }
 
 function findSkills(ctx: Context, config: Infer<typeof Config>, sources: Sources): Template[] {
@@ -61,7 +45,7 @@ function findSkills(ctx: Context, config: Infer<typeof Config>, sources: Sources
   const places = [...sources.places('skills', ['.dsh', '.agents', '.claude']), ...extra]
   const folders = [...places.flatMap((place) => sources.entries(place)), ...shipped]
   const skills = folders.flatMap((folder) => skillsAt(sources, folder))
-  return firstOfEach(sources, skills)
+  return firstOfEach(sources, [...skills, ...sources.added('skills').flatMap((place) => skillsIn(sources, place))])
 }
 
 /** Long descriptions are shortened first. If even short ones do not fit, the last skills are only counted. */
@@ -107,7 +91,11 @@ export default definePlugin({
     async function load(agent: Agent, asked: string): Promise<string> {
       const skills = await forModel(new Sources(ctx, agent))
       const word = asked.trim().replace(/^\//, '').toLowerCase()
-      const skill = skills.find(({ name }) => name === asked) ?? skills.find(({ name }) => name.toLowerCase() === word)
+      const [short, another] = skills.filter(({ alias }) => alias?.toLowerCase() === word)
+      const skill =
+        skills.find(({ name }) => name === asked) ??
+        skills.find(({ name }) => name.toLowerCase() === word) ??
+        (another ? undefined : short)
       if (!skill) {
         const near = skills.filter(({ name, description }) => `${name} ${description}`.toLowerCase().includes(word))
         const lines = near.slice(0, 20).map(({ name, description }) => `\n- ${name}: ${cut(description, 200)}`)

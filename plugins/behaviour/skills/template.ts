@@ -3,18 +3,22 @@ import { dirname } from 'node:path'
 import { DshError, type Context } from 'dsh'
 import type { Agent } from '../../core/agent/contract.ts'
 import { bytesOf, cut } from './budget.ts'
+import type { Place } from './contract.ts'
 import { lineOf, readFrontMatter, type Markdown } from './front-matter.ts'
-import { Sources, type Place, type Source } from './sources.ts'
+import type { Scan, Source } from './scan.ts'
+import { Sources } from './sources.ts'
 
 export interface Template extends Markdown {
   name: string
+  /** Its name without its group's. */
+  alias?: string
   description: string
   source: Source
 }
 
 /** Under the size at which a tool's result loses its middle. */
 const MAX_BYTES = 38_000
-const PLACEHOLDER = /\$ARGUMENTS\[(\d+)\]|\$ARGUMENTS\b|\$(\d)(?!\d|[.,]\d)|\$\{CLAUDE_SKILL_DIR\}/g
+const PLACEHOLDER = /\$ARGUMENTS\[(\d+)\]|\$ARGUMENTS\b|\$(\d)(?!\d|[.,]\d)|\$\{(\w+)\}/g
 
 /** A name that can be typed after a slash. Empty if there is nothing to make one of. */
 export function commandName(written: string): string {
@@ -25,7 +29,7 @@ export function commandName(written: string): string {
   return dashed.replaceAll(/^[:.-]+|-+$/g, '')
 }
 
-export function readTemplate(sources: Sources, place: Place, name: string): Template | undefined {
+export function readTemplate(sources: Scan, place: Place, name: string): Template | undefined {
   const source = sources.read(place)
   if (!source) return
   return sources.attempt(place.path, () => {
@@ -40,8 +44,16 @@ export function readTemplate(sources: Sources, place: Place, name: string): Temp
   })
 }
 
+/** Puts the name of its group, if it has one, before its own. */
+export function qualified(template: Template): Template {
+  const { group } = template.source
+  if (!group) return template
+  const alias = template.name.startsWith(`${group.name}:`) ? template.name.slice(group.name.length + 1) : template.name
+  return { ...template, name: `${group.name}:${alias}`, alias }
+}
+
 /** Keeps the first of each name. A copy or a link that loses is not worth a warning. */
-export function firstOfEach(sources: Sources, templates: readonly Template[]): Template[] {
+export function firstOfEach(sources: Scan, templates: readonly Template[]): Template[] {
   const byName = new Map<string, Template>()
   for (const template of templates) {
     const first = byName.get(template.name) ?? template
@@ -59,14 +71,18 @@ export function fill({ body, description, source }: Template, args?: string): st
   const base = /\$0(?!\d|[.,]\d)/.test(body) ? 0 : 1
   const used = new Set<number>()
   let usedAll = false
-  const text = (body || description).replaceAll(PLACEHOLDER, (placeholder, index?: string, digit?: string) => {
-    if (placeholder.startsWith('${')) return dirname(source.real)
-    if (args === undefined) return placeholder
-    if (!index && !digit) return ((usedAll = true), args)
-    const position = index ? Number(index) : Number(digit) - base
-    used.add(position)
-    return words[position] ?? placeholder
-  })
+  const variables = new Map(Object.entries({ ...source.group?.variables, CLAUDE_SKILL_DIR: dirname(source.real) }))
+  const text = (body || description).replaceAll(
+    PLACEHOLDER,
+    (placeholder, index?: string, digit?: string, name?: string) => {
+      if (name) return variables.get(name) ?? placeholder
+      if (args === undefined) return placeholder
+      if (!index && !digit) return ((usedAll = true), args)
+      const position = index ? Number(index) : Number(digit) - base
+      used.add(position)
+      return words[position] ?? placeholder
+    },
+  )
   return usedAll || words.every((_, position) => used.has(position)) ? text : `${text}\n\nArguments: ${args}`
 }
 
@@ -95,14 +111,15 @@ export function offerCommands(
     if (acting) return
     for (const withdraw of offered.splice(0)) withdraw()
     const sources = new Sources(ctx, agent)
-    const taken = new Set(ctx.commands.list(agent).map(({ name }) => name))
-    for (const { name, description, fields, source } of find(sources)) {
+    const taken = new Set(ctx.commands.list(agent).flatMap(({ name, alias }) => (name === alias ? [] : name)))
+    for (const { name, alias, description, fields, source } of find(sources)) {
       if (taken.has(name)) {
-        sources.warn(`/${name} is already another command; to run ${sources.show(source.path)}, rename it`)
+        // A group often has a command whose only job is to load its skill of the same name.
+        if (!alias) sources.warn(`/${name} is already another command; to run ${sources.show(source.path)}, rename it`)
         continue
       }
       const hint = lineOf(fields.get('argument-hint')) || undefined
-      const command = { name, description: cut(description, 200), hint, run: run.bind(undefined, name) }
+      const command = { name, alias, description: cut(description, 200), hint, run: run.bind(undefined, name) }
       offered.push(ctx.commands.register(command))
     }
   })

@@ -14,7 +14,10 @@ class CommandService extends Service implements Commands {
   }
 
   list({ scope }: Agent): (Command & { by: string })[] {
-    return this.registry.list(scope).map(({ value, by }) => ({ ...value, by, run: value.run.bind(value) }))
+    const all = this.registry.list(scope).map(({ value, by }) => ({ ...value, by, run: value.run.bind(value) }))
+    const isFree = (word: string): boolean =>
+      all.filter(({ name, alias }) => name === word || alias === word).length < 2
+    return [...all, ...all.flatMap((one) => (one.alias && isFree(one.alias) ? { ...one, name: one.alias } : []))]
   }
 }
 

@@ -142,6 +142,8 @@ export interface CommandReply {
 export interface Command {
   /** Typed as `/name`. */
   name: string
+  /** A second name. It holds only while no other command has it, as a name or as an alias. */
+  alias?: string
   description: string
   /** What its arguments look like. */
   hint?: string

@@ -50,7 +50,7 @@ export function onCalls(runner: Runner, begin: Begin): void {
   /** A call is judged again after each answer, perhaps in another process, but its hooks run once. */
   async function runOnce(call: ToolCall, event: HookEvent): Promise<Run | undefined> {
     const earlier = logged(call, event)
-    if (earlier || !runner.has(event)) return earlier
+    if (earlier || !runner.has(call.agent, event)) return earlier
     const invocation = invocationOf(call, event)
     const answer = await runner.run(invocation)
     if (!answer) return
@@ -107,7 +107,7 @@ export function onCalls(runner: Runner, begin: Begin): void {
 
   ctx.on('tools/post-execute', async (call, next) => {
     const result = await next()
-    if (result.isError || !runner.has('PostToolUse')) return result
+    if (result.isError || !runner.has(call.agent, 'PostToolUse')) return result
     const { id, tool, agent, signal } = call
     // As the log will hold it, and so without known secrets.
     const { content } = agent.session.normalize('tool/result', { ...result, id, name: tool.name })

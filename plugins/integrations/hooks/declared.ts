@@ -1,7 +1,9 @@
 // The hooks that the config declares. A malformed one throws, with its line.
-import { DshError, parseJson, type Context, type Written } from 'dsh'
+import { DshError, parseJson, type Context, type Kernel, type Written } from 'dsh'
 import { isObject } from '../../lib/json.ts'
 import type { Config } from './config.ts'
+import type { HookSource } from './contract.ts'
+import { fillLine, fillWord } from './folders.ts'
 import { compileCondition, compileMatcher, type Condition } from './matching.ts'
 import { fromConfig, mistake } from './written.ts'
 
@@ -38,6 +40,8 @@ export interface Hook {
   /** It does not run, but its scripts are still protected. */
   readonly disabled: boolean
   readonly condition?: Condition
+  /** If another plugin added it. */
+  readonly source?: HookSource
   matches(names: readonly string[]): boolean
 }
 
@@ -85,13 +89,8 @@ function compiled<T>(entries: Written['inside'], key: string, compile: (text: st
   }
 }
 
-/** The settings files' hooks in the order given, then those of dsh.yaml. `warning` names all that dsh leaves out. */
-export function readHooks(
-  { kernel, row }: Context,
-  config: Config,
-  files: readonly SettingsFile[],
-): { hooks: Hook[]; warning?: string } {
-  const ignored: string[] = []
+/** Adds to `ignored` all that dsh leaves out. */
+function readerFor(kernel: Pick<Kernel, 'suggest'>, ignored: string[]) {
   const ignore = (what: string, name: string, { at }: Written, known: readonly string[]): void =>
     void ignored.push(`the ${what} ${JSON.stringify(name.slice(0, 60))} (${at}${kernel.suggest(name, known)})`)
   function ignoreOthers(entries: Written['inside'], known: readonly string[]): void {
@@ -133,6 +132,37 @@ export function readHooks(
     })
   }
 
+  return { ignore, hooksIn }
+}
+
+export const describeIgnored = (ignored: readonly string[]): string | undefined =>
+  ignored.length ? `dsh does not support, and so ignores, ${ignored.join(', ')}` : undefined
+
+/** The hooks that another plugin adds. */
+export function readSource(kernel: Pick<Kernel, 'suggest'>, source: HookSource): { hooks: Hook[]; ignored: string[] } {
+  const ignored: string[] = []
+  const hooks = readerFor(kernel, ignored)
+    .hooksIn(source.events, false)
+    .map(({ command, args, ...hook }) => ({
+      ...hook,
+      source,
+      command: args ? fillWord(command, source) : fillLine(command, source),
+      args: args?.map((word) => fillWord(word, source)),
+    }))
+  return { hooks, ignored }
+}
+
+/**
+ * The settings files' hooks in the order given, then those of dsh.yaml. `warning` names all that dsh leaves out, and
+ * `allOff` is the settings' `disableAllHooks`.
+ */
+export function readHooks(
+  { kernel, row }: Context,
+  config: Config,
+  files: readonly SettingsFile[],
+): { hooks: Hook[]; warning?: string; allOff?: boolean } {
+  const ignored: string[] = []
+  const { ignore, hooksIn } = readerFor(kernel, ignored)
   const settings = files
     .flatMap(({ text, shown }) => parseJson(text, shown, 'fix it, as it may hold hooks') ?? [])
     .map((root) => entriesOf(root, 'the file'))
@@ -144,5 +174,5 @@ export function readHooks(
     ...hooksIn(fromConfig(config.events, row.origin, ['events']), config.disabled),
   ]
   if (config.disabled) return { hooks, warning: hooks.length ? 'hooks are disabled, so none runs' : undefined }
-  return { hooks, warning: ignored.length ? `dsh does not support, and so ignores, ${ignored.join(', ')}` : undefined }
+  return { hooks, warning: describeIgnored(ignored), allOff: switches.at(-1) }
 }

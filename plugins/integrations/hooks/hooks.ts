@@ -2,6 +2,8 @@ import { readFileSync } from 'node:fs'
 import { join, relative } from 'node:path'
 import { decodeText, definePlugin, DshError, type Context } from 'dsh'
 import { statAt } from '../../lib/files.ts'
+import type { Agent } from '../../core/agent/contract.ts'
+import type { Attached } from './attach.ts'
 import { Config } from './config.ts'
 import type { Hook, SettingsFile } from './declared.ts'
 
@@ -16,10 +18,11 @@ export default definePlugin({
   Config,
   async apply(ctx, config) {
     let hooks: readonly Hook[] = []
+    let allOff: boolean | undefined
     let warning: string | undefined
-    let attached: Promise<() => Promise<void>> | undefined
+    let attached: Promise<Attached> | undefined
     const attach = (): NonNullable<typeof attached> =>
-      (attached ??= import('./attach.ts').then((module) => module.attach(ctx, config, () => hooks)))
+      (attached ??= import('./attach.ts').then((module) => module.attach(ctx, config, () => ({ hooks, allOff }))))
 
     const warned = ctx.row.keep('warned', () => new Set<string>())
     function warn(): void {
@@ -33,13 +36,13 @@ export default definePlugin({
         const files = settingsFiles(ctx)
         const declared = files.length > 0 || Object.keys(config.events).length > 0
         const found = declared ? (await import('./declared.ts')).readHooks(ctx, config, files) : undefined
-        ;[hooks, warning] = [found?.hooks ?? [], found?.warning]
+        ;[hooks, warning, allOff] = [found?.hooks ?? [], found?.warning, found?.allOff]
       } catch (error) {
         // Safe mode has to start, whatever is broken.
         if (!config.disabled) throw error
         warning = DshError.describe(error)
       }
-      if (hooks.length || attached) await attach().then((protect) => protect())
+      if (hooks.length || attached) await attach().then(({ protect }) => protect())
     }
 
     await read()
@@ -48,8 +51,17 @@ export default definePlugin({
       await read()
       if (ctx.get('agents')?.list().length) warn()
     })
-    ctx.on('agent/open', async ({ session }) => {
+    function addFor(agent: Agent): Promise<void> | undefined {
+      const sources = agent.scope.waterfall('hooks/sources', () => [])
+      return sources.length || attached ? attach().then(({ add }) => add(agent, sources)) : undefined
+    }
+    ctx.on('agent/prepare', addFor)
+    // A turn's input is judged before its agent is prepared.
+    ctx.on('kernel/changed', () => ctx.get('agents')?.list().forEach(addFor))
+    ctx.on('agent/open', async (agent) => {
+      const { session } = agent
       warn()
+      await addFor(agent)
       // What hooks said of a waiting call holds, even in a process that has none.
       if (session.state.openCalls.length && session.events.some(({ type }) => type === 'hooks/run')) await attach()
     })

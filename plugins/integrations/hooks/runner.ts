@@ -37,7 +37,7 @@ export class Runner {
 
   constructor(
     readonly ctx: Context<'trust' | 'policy'>,
-    private readonly hooks: () => readonly Hook[],
+    private readonly hooks: (agent: Agent) => readonly Hook[],
   ) {
     this.transcripts = new Transcripts(ctx.kernel.dirs.data)
     ctx.effect(() => async () => {
@@ -47,8 +47,8 @@ export class Runner {
     })
   }
 
-  has(event: HookEvent): boolean {
-    return this.hooks().some((hook) => hook.event === event && !hook.disabled)
+  has(agent: Agent, event: HookEvent): boolean {
+    return this.hooks(agent).some((hook) => hook.event === event && !hook.disabled)
   }
 
   /** Where hooks run. Relative paths in a project's settings start at its root, wherever in it dsh was started. */
@@ -56,11 +56,11 @@ export class Runner {
     return cwd === this.ctx.kernel.cwd ? this.ctx.trust.project : cwd
   }
 
-  commandOf({ command, args }: Hook): HostCommand {
+  commandOf({ command, args, source }: Hook): HostCommand {
     const { trust, kernel } = this.ctx
     // Scripts import their neighbours.
     const also = [trust.project, kernel.dirs.home].map((dir) => join(dir, '.claude/hooks')).filter(existsSync)
-    return { run: args ? [command, ...args] : command, also }
+    return { run: args ? [command, ...args] : command, also: source?.loads ?? also }
   }
 
   /** Undefined if no hook matches. Rejects only when it is aborted, or the log cannot be written. */
@@ -79,7 +79,7 @@ export class Runner {
     const ask = async (hook: Hook, until: AbortSignal): Promise<Answer> => {
       const refusal = await ctx.policy.refusal(this.commandOf(hook), launch.cwd)
       if (refusal) return refused(hook, refusal)
-      const ended = await runHook(hook, { ...launch, signal: until })
+      const ended = await runHook(hook, { ...launch, env: { ...env, ...hook.source?.env }, signal: until })
       return until.aborted ? {} : withSavedOutput(agent, answerOf(hook, ended), ended)
     }
     const start = (hook: Hook, until: AbortSignal): Promise<Answer> => {
@@ -126,13 +126,16 @@ export class Runner {
     this.transcripts.remove([agent.id])
   }
 
-  private matching({ event, subject }: Invocation): Hook[] {
+  private matching({ agent, event, subject }: Invocation): Hook[] {
     const place = { project: this.ctx.trust.project, home: this.ctx.kernel.dirs.home }
     const distinct = new Map<string, Hook>()
-    for (const hook of this.hooks()) {
+    for (const hook of this.hooks(agent)) {
       if (hook.event !== event || hook.disabled || (subject && !hook.matches(subject.names))) continue
       if (hook.condition && !(subject && hook.condition(subject, place))) continue
-      distinct.set(JSON.stringify([hook.command, hook.args, hook.background, hook.failureBlocks]), hook)
+      distinct.set(
+        JSON.stringify([hook.command, hook.args, hook.background, hook.failureBlocks, hook.source?.env]),
+        hook,
+      )
     }
     return [...distinct.values()]
   }

@@ -22,8 +22,10 @@ export const FIELDS = {
 export const Written = Schema.object(FIELDS)
 export type Written = Infer<typeof Written>
 
-/** `source` is `file:line:column`. */
-export type Entry = { name: string; source: string } & ({ written: Written } | { problem: string })
+/** `source` is `file:line:column`. `env` is that of the plugin which added it. */
+export type Entry = { name: string; source: string; env?: Readonly<Record<string, string>> } & (
+  { written: Written } | { problem: string }
+)
 
 declare module 'dsh' {
   interface Events {

@@ -4,6 +4,7 @@ import { atMost } from '../../lib/waits.ts'
 import type { Agent } from '../../core/agent/contract.ts'
 import type { Narrowing } from '../../safety/permission/contract.ts'
 import type { Host } from './connect.ts'
+import type { ServerSource } from './contract.ts'
 import type { Entry } from './entry.ts'
 import { hostOf, protectScripts } from './scripts.ts'
 import type { Catalog, Server } from './server.ts'
@@ -24,6 +25,7 @@ export class ServerManager {
   private readonly warned = new Set<string>()
   /** Of .mcp.json, when the config was last read. */
   private stamp: string | undefined
+  private sources: readonly ServerSource[] = []
   private configuring: Promise<void> = Promise.resolve()
   private entries: Entry[] = []
   /** Why an entry has no server. */
@@ -61,8 +63,10 @@ export class ServerManager {
     ctx.on('agent/close', ({ id }) => this.cancelRequests(id))
   }
 
-  async prepare(agent: Agent, stamp: string): Promise<void> {
-    if (stamp !== this.stamp) {
+  async prepare(agent: Agent, stamp: string, sources: readonly ServerSource[]): Promise<void> {
+    const same = sources.length === this.sources.length && sources.every((one) => this.sources.includes(one))
+    if (stamp !== this.stamp || !same) {
+      this.sources = sources
       const configure = (): Promise<void> => this.configure(Boolean(stamp))
       ;[this.stamp, this.configuring] = [stamp, this.configuring.then(configure, configure)]
     }
@@ -102,8 +106,10 @@ export class ServerManager {
   private async configure(exists: boolean): Promise<void> {
     const { ctx, kept } = this
     kept.project = await this.readProject(exists)
-    const entries = mergeEntries(kept.project, this.settings.entries)
-    this.narrow = await protectScripts(ctx, [...kept.project, ...this.settings.entries])
+    const added = this.sources.length ? (await import('./mcp-json.ts')).addedEntries(this.sources, ctx.kernel) : []
+    const all = [...added, ...kept.project, ...this.settings.entries]
+    const entries = mergeEntries(all)
+    this.narrow = await protectScripts(ctx, all)
     const [targets, problems] = [new Map<string, Target>(), new Map<string, string>()]
     for (const entry of entries) {
       if (isDisabled(entry)) continue

@@ -1,6 +1,7 @@
 // Reads .mcp.json, which other programs write too: it may have comments, and keys that mean nothing here.
 import { DshError, parseJson, type Kernel, type Written as Placed } from 'dsh'
 import { isObject } from '../../lib/json.ts'
+import type { ServerSource } from './contract.ts'
 import { FIELDS, Written, type Entry } from './entry.ts'
 
 export const FILE = '.mcp.json'
@@ -27,10 +28,17 @@ export function findServers(text: string): { key: string; servers?: Placed } {
 const only = (object: object, keys: readonly string[]): Record<string, unknown> =>
   Object.fromEntries(Object.entries(object).filter(([key]) => keys.includes(key)))
 
+export const parseMcpJson = (text: string, kernel: Kernel): Entry[] => entriesIn(findServers(text).servers, kernel)
+
+export const addedEntries = (sources: readonly ServerSource[], kernel: Kernel): Entry[] =>
+  sources.flatMap(({ servers, prefix, env }) =>
+    entriesIn(servers, kernel).map((entry) => ({ ...entry, name: prefix + entry.name, env })),
+  )
+
 /** A mistake within one server costs that server alone. */
-export function parseMcpJson(text: string, kernel: Kernel): Entry[] {
+function entriesIn(servers: Placed | undefined, kernel: Kernel): Entry[] {
   const seen = new Set<string>()
-  return (findServers(text).servers?.inside ?? []).map(([name, { value, at, inside }]): Entry => {
+  return (servers?.inside ?? []).map(([name, { value, at, inside }]): Entry => {
     const entry = { name, source: at }
     if (seen.has(name)) return { ...entry, problem: 'it is listed twice; remove or rename one' }
     seen.add(name)

@@ -46,11 +46,12 @@ export default definePlugin({
     })
     ctx.on('agent/prepare', async (agent) => {
       const stamp = stampOf(statAt(file))
-      if (!manager && !stamp && !entries.length && !kept.servers.size) return
+      const sources = ctx.scope.waterfall('mcp/sources', () => [])
+      if (!manager && !stamp && !sources.length && !entries.length && !kept.servers.size) return
       manager ??= import('./manager.ts').then(
         ({ ServerManager }) => new ServerManager(ctx, kept, { entries, ...settings }),
       )
-      await (await manager).prepare(agent, stamp)
+      await (await manager).prepare(agent, stamp, sources)
     })
   },
 })

@@ -24,7 +24,7 @@ export function hostOf(ctx: Context, startSeconds: number, warn: Host['warn']): 
 export async function protectScripts(ctx: Context<'trust'>, entries: readonly Entry[]): Promise<Narrowing | undefined> {
   const commands: HostCommand[] = []
   for (const entry of entries) {
-    const { target } = ('written' in entry && (await expand(ctx, entry.written).catch(() => undefined))) || {}
+    const { target } = ('written' in entry && (await expand(ctx, entry).catch(() => undefined))) || {}
     if (target?.type === 'stdio') commands.push(commandOf(target))
   }
   return ctx.get('policy')?.protect(commands)

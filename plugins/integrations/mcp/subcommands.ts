@@ -6,7 +6,7 @@ import { visible } from '../../lib/text.ts'
 import type { Invocation } from '../../core/control/contract.ts'
 import { checkPresence, editMcpJson, type Change } from './edit.ts'
 import type { Entry } from './entry.ts'
-import { FILE, parseMcpJson } from './mcp-json.ts'
+import { addedEntries, FILE, parseMcpJson } from './mcp-json.ts'
 import { describeStatus, statusOf, type Status } from './status.ts'
 import { hostOf } from './scripts.ts'
 import { checkHttp, isDisabled, mergeEntries, targetOf } from './target.ts'
@@ -29,11 +29,15 @@ function untrustedText(file: string): string {
 /** `untrusted` are the entries of .mcp.json that are only to be named. */
 async function configured(ctx: Cli): Promise<{ entries: Entry[]; untrusted: Entry[]; startSeconds: number }> {
   const scope = await ctx.kernel.enter('mcp')
+  const added = addedEntries(
+    scope.waterfall('mcp/sources', () => []),
+    ctx.kernel,
+  )
   const own = await scope.serial('mcp/entries').finally(() => scope.dispose())
   if (!own) throw usage('this preset has no "mcp" row; choose one that has, such as standard')
   const trusted = ctx.trust.read(FILE)
   const project = parseMcpJson(trusted ?? untrustedText(join(ctx.trust.project, FILE)), ctx.kernel)
-  return { ...own, entries: mergeEntries(project, own.entries), untrusted: trusted === undefined ? project : [] }
+  return { ...own, entries: mergeEntries(added, project, own.entries), untrusted: trusted === undefined ? project : [] }
 }
 
 function pairs(

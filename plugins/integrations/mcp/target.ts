@@ -45,9 +45,13 @@ export function checkHttp({ url, headers }: Pick<HttpTarget, 'url' | 'headers'>)
 }
 
 /** `missing` are the variables that have no value. The target must not be used while there are any. */
-export async function expand(ctx: Context<'trust'>, written: Written): Promise<{ target: Target; missing: string[] }> {
+export async function expand(
+  ctx: Context<'trust'>,
+  { written, env: added = {} }: Extract<Entry, { written: Written }>,
+): Promise<{ target: Target; missing: string[] }> {
   const values = new Map<string, string | undefined>()
-  for (const [, name] of JSON.stringify(written).matchAll(VARIABLE)) values.set(name!, await valueOf(ctx, name!))
+  for (const [, name] of JSON.stringify(written).matchAll(VARIABLE))
+    values.set(name!, Object.hasOwn(added, name!) ? added[name!] : await valueOf(ctx, name!))
   const missing = new Set<string>()
   const fill = (text: string | number | boolean): string =>
     String(text).replaceAll(VARIABLE, (_, name: string, fallback?: string) => {
@@ -67,7 +71,7 @@ export async function expand(ctx: Context<'trust'>, written: Written): Promise<{
   if (type === 'stdio') {
     if (!command) throw refuse('a stdio server needs a "command"')
     const cwd = resolve(ctx.trust.project, path(written.cwd ?? '.'))
-    const env = { ...envWithoutSecrets(ctx.kernel, ctx.scope), ...fillAll(written.env) }
+    const env = { ...envWithoutSecrets(ctx.kernel, ctx.scope), ...added, ...fillAll(written.env) }
     target = { type, command: path(command), args: written.args.map(fill), cwd, env }
   } else {
     if (!url) throw refuse('an HTTP server needs a "url"')
@@ -82,7 +86,7 @@ export async function expand(ctx: Context<'trust'>, written: Written): Promise<{
 /** Throws what is wrong with the entry. */
 export async function targetOf(ctx: Context<'trust'>, entry: Entry): Promise<Target> {
   if ('problem' in entry) throw refuse(entry.problem)
-  const { target, missing } = await expand(ctx, entry.written)
+  const { target, missing } = await expand(ctx, entry)
   if (!missing.length) return target
   const [names, verb] = [missing.map((name) => `\${${name}}`).join(', '), missing.length > 1 ? 'are' : 'is']
   throw refuse(`${names} ${verb} not set; export it, or run: dsh auth set ${missing[0]}`)

@@ -1,0 +1,53 @@
+// An agent's Markdown file, in Claude Code's format.
+import type { AgentDefinition } from '../../agents/subagent/contract.ts'
+import { lineOf, readFrontMatter } from './front-matter.ts'
+import type { Source } from './scan.ts'
+
+/** Claude Code's names for tools, where ours are not just the same in lower case. */
+const OUR_NAMES: Record<string, string> = {
+  multiedit: 'edit',
+  webfetch: 'web_fetch',
+  websearch: 'web_search',
+  task: 'subagent',
+  agent: 'subagent',
+  askuserquestion: 'ask_user',
+  bashoutput: 'job',
+  killshell: 'job',
+}
+
+/** Each tool in a list, by our name and with its pattern, as in `Bash(git diff:*)`. A pattern may lack its ")". */
+function toolsIn(field: unknown): { tool: string; pattern?: string }[] {
+  const entries = lineOf(field).matchAll(/([\w*-]+) ?(?:\(((?:\([^()]*\)|[^)])*)\)?)?/g)
+  return [...entries].flatMap(([, name = '', inner]) => {
+    const pattern = inner?.trim() === '*' ? undefined : inner?.trim()
+    if (name.startsWith('mcp__')) return { tool: name.replace(/__\*$/, ''), pattern }
+    const lower = name.toLowerCase()
+    if (lower === 'bash') return [{ tool: 'bash', pattern }, { tool: 'job' }]
+    const tools = Object.hasOwn(OUR_NAMES, lower) ? [OUR_NAMES[lower]!] : [...new Set([name, lower])]
+    // `Task(a, b)` lists agents, and a rule knows a call to one as "a: prompt".
+    const agents = tools[0] === 'subagent' && pattern?.match(/[\w-]+(:[\w-]+)*/g)
+    if (agents) return agents.map((agent) => ({ tool: 'subagent', pattern: `${agent}:*` }))
+    return tools.map((tool) => ({ tool, pattern }))
+  })
+}
+
+export function parseAgent({ text, group }: Source, fileName: string): AgentDefinition {
+  const { fields, body } = readFrontMatter(text)
+  const name = (lineOf(fields.get('name')) || fileName).replaceAll(/\s+/g, '-').slice(0, 64)
+  const description = lineOf(fields.get('description'))
+  if (!description) throw new Error('its front matter has no description, which is how the model chooses an agent')
+  const model = lineOf(fields.get('model'))
+  const tools = toolsIn(fields.get('tools')).map(({ tool, pattern }) =>
+    pattern === undefined ? tool : `${tool}(${pattern})`,
+  )
+  const without = toolsIn(fields.get('disallowedtools') ?? fields.get('disallowed-tools')).map(({ tool }) => tool)
+  const variables = new Map(Object.entries(group?.variables ?? {}))
+  return {
+    name: group && !name.startsWith(`${group.name}:`) ? `${group.name}:${name}` : name,
+    description,
+    prompt: body.replaceAll(/\$\{(\w+)\}/g, (all, key: string) => variables.get(key) ?? all),
+    tools: lineOf(fields.get('tools')) && !tools.includes('*') ? [...new Set(tools)] : undefined,
+    without: without.length ? without : undefined,
+    model: model && model !== 'inherit' ? model : undefined,
+  }
+}

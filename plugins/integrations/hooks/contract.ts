@@ -1,0 +1,21 @@
+// How another plugin adds hooks.
+import type { Written } from 'dsh'
+
+/** It is read once, so hand over the same object until it changes. A mistake in it costs its own hooks alone. */
+export interface HookSource {
+  /** For each event, its entries: what a settings file has under `hooks`. */
+  readonly events: Written
+  /** Set for its hooks. */
+  readonly env: Readonly<Record<string, string>>
+  /** Those of `env` that hold a folder, and are filled in before a command is run or its scripts are looked for. */
+  readonly folders: readonly string[]
+  /** Absolute paths that its scripts may load. */
+  readonly loads: readonly string[]
+}
+
+declare module 'dsh' {
+  interface Events {
+    /** waterfall: more hooks for an agent. They run after the user's and the project's have started. */
+    'hooks/sources'(next: () => HookSource[]): HookSource[]
+  }
+}

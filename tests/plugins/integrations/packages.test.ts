@@ -1,0 +1,128 @@
+import { join } from 'node:path'
+import { expect, test } from 'vitest'
+import { contentsOf } from '../../../plugins/integrations/packages/contents.ts'
+import { hasLayout } from '../../../plugins/integrations/packages/detect.ts'
+import { makeFolders, startDsh } from '../../support/harness.ts'
+import { BIRDS, on, putPackage, seen } from '../../support/packages.ts'
+
+const rowsFor = (...paths) =>
+  Object.fromEntries(paths.map((path, index) => [`p${index}`, { use: 'package', config: { path } }]))
+
+/** The packages are in dsh's own folder, which is hidden from the agent, under a name with a space. */
+async function withPackages(packages, { files, config, ...options } = {}) {
+  const folders = makeFolders(files)
+  const roots = packages.map((one, index) => putPackage(folders, join(folders.env.DSH_HOME, `it's no ${index}`), one))
+  const plugins = { mcp: { config: { waitSeconds: 50 } }, ...rowsFor(...roots) }
+  return Object.assign(await startDsh({ folders, config: { ...config, plugins }, ...options }), { roots })
+}
+
+const commandsOf = async (dsh) =>
+  (await dsh.ctx.get('control').commands((dsh.agent ?? (await dsh.open())).id)).map(({ name }) => name)
+
+test('lists what a folder brings', () => {
+  const folders = makeFolders()
+  const root = putPackage(folders, 'pack', { ...BIRDS, '.lsp.json': '{}', 'agents/mute.md': 'No description.' })
+  expect([hasLayout(root), hasLayout(folders.home)]).toEqual([true, false])
+  expect(contentsOf(root)).toEqual({
+    name: 'birds',
+    version: '1.2.0',
+    skills: ['birds:herons'],
+    commands: ['birds:tally'],
+    agents: ['birds:spotter'],
+    hooks: [{ event: 'UserPromptSubmit', command: 'sh ${CLAUDE_PLUGIN_ROOT}/scripts/greet.sh' }],
+    servers: [{ name: 'db', target: expect.stringContaining('${CLAUDE_PLUGIN_ROOT}/server.mjs') }],
+    ignored: ['language servers'],
+    problems: [expect.stringContaining('mute.md: its front matter has no description')],
+  })
+})
+
+test('skills, commands, agents, hooks and servers all work from a hidden folder with a space in its name', async () => {
+  const dsh = await withPackages([BIRDS], { config: { permissions: { allow: ['mcp__plugin_birds_db'] } } })
+  const [root] = dsh.roots
+  await dsh.run('/tally egrets', { text: 'Done.' })
+  for (const text of [
+    `Tally the egrets with ${root}/x.`,
+    '- birds:herons: How to',
+    'birds:spotter',
+    `Hello from ${root}`,
+  ])
+    expect(seen(dsh)).toContain(text)
+  expect((await dsh.call('skill', { name: 'herons' })).text).toContain(`Run ${root}/skills/herons/count.sh`)
+  expect((await dsh.call('read', { path: `${root}/skills/herons/count.sh` })).text).toContain('echo 4')
+  expect((await dsh.call('bash', { command: `sh "${root}/skills/herons/count.sh"` })).text).toContain('4 herons')
+  expect((await dsh.call('bash', { command: `echo x > "${root}/scripts/greet.sh"` })).text).toMatch(/read-only/i)
+  expect((await dsh.call('mcp__plugin_birds_db__where')).text).toContain(root)
+
+  const spot = { calls: [['subagent', { agent: 'spotter', prompt: 'Look.' }]] }
+  await dsh.run('Go.', spot, { text: 'Seen.' }, { text: 'Done.' })
+  expect(JSON.stringify(dsh.model.requests.at(-2))).toContain(`You spot birds from ${root}.`)
+  expect(dsh.logs).toEqual([])
+})
+
+test('a short name is offered only where nothing else has it', async () => {
+  const commands = (...names) => Object.fromEntries(names.map((name) => [`commands/${name}.md`, `The ${name}.`]))
+  const skill = { 'skills/mine/SKILL.md': 'A skill.', 'skills/both/SKILL.md': 'A skill.' }
+  const files = { '.claude/commands/mine.md': 'My own.' }
+  const dsh = await withPackages([{ ...commands('one', 'compact'), ...skill }, commands('both')], { files })
+  const names = await commandsOf(dsh)
+  expect(names.filter((name) => /(one|compact|mine|both)$/.test(name)).toSorted()).toEqual(
+    'compact mine one p0:both p0:compact p0:mine p0:one p1:both'.split(' '),
+  )
+  await dsh.run('/mine', { text: 'Done.' })
+  expect(seen(dsh)).toContain('My own.')
+  expect(dsh.logs).toEqual([])
+})
+
+test('a manifest gives other paths and inline hooks, and each broken file costs only itself', async () => {
+  const manifest = {
+    name: 'odd',
+    commands: ['./extra/go.md', './gone.md', '../../outside.md'],
+    skills: './more',
+    hooks: [{ UserPromptSubmit: on('echo inline ${user_config.tide}'), Notification: on('true') }, './bad.json'],
+    mcpServers: './broken.json',
+    outputStyles: './styles',
+    userConfig: { tide: { default: 'high' } },
+  }
+  const dsh = await withPackages([
+    {
+      '.claude-plugin/plugin.json': manifest,
+      'extra/go.md': 'Go on.',
+      'commands/unlisted.md': 'Not listed.',
+      'more/a/SKILL.md': 'One.',
+      'skills/b/SKILL.md': 'Two.',
+      'skills/c/SKILL.md': '---\nname: c\n',
+      'hooks/hooks.json': { description: 'Ours', hooks: { UserPromptSubmit: on('echo usual') } },
+      'bad.json': { hooks: { Stop: 'true' } },
+      'broken.json': '{ "db": ',
+    },
+  ])
+  expect((await commandsOf(dsh)).filter((name) => name.startsWith('odd:'))).toEqual(['odd:a', 'odd:b', 'odd:go'])
+  await dsh.run('Go.', { text: 'Done.' })
+  await dsh.ctx.kernel.reload()
+  await dsh.run('Again.', { text: 'Done.' })
+  expect(seen(dsh).match(/usual\\ninline high|usual\\n\\ninline high/g)).toHaveLength(2)
+  const problems = [
+    'output styles',
+    'gone.md does not',
+    'is outside',
+    'broken.json:1',
+    'Notification',
+    '"Stop" must',
+    'c/SKILL',
+  ]
+  expect(problems.map((text) => dsh.logs.filter((line) => line.includes(text)).length)).toEqual(problems.map(() => 1))
+})
+
+test.each([
+  'sh ${CLAUDE_PLUGIN_ROOT}/a.sh',
+  'sh $CLAUDE_PLUGIN_ROOT/a.sh',
+  'sh "${CLAUDE_PLUGIN_ROOT}/a.sh"',
+  'sh "${CLAUDE_PLUGIN_ROOT}"/a.sh',
+  "sh '${CLAUDE_PLUGIN_ROOT}/a.sh'",
+  'echo "it\'s $(sh "${CLAUDE_PLUGIN_ROOT}/a.sh") (so)"; test -d ${CLAUDE_PLUGIN_DATA} || exit 2',
+  'echo \\\' \\"; (cd ${CLAUDE_PLUGIN_ROOT} && sh a.sh)',
+])('the folder stays one word in %s', async (command) => {
+  const dsh = await withPackages([{ 'a.sh': 'echo it ran', 'hooks/hooks.json': { UserPromptSubmit: on(command) } }])
+  await dsh.run('Go.', { text: 'Done.' })
+  expect([seen(dsh).includes('it ran'), dsh.logs]).toEqual([true, []])
+})
