@@ -3,15 +3,12 @@
 import { isDeepStrictEqual } from 'node:util'
 import { DshError, parseYaml, Schema, type Json, type JsonObject } from 'dsh'
 import {
-  CST,
   Document,
   isCollection,
   isMap,
   isNode,
-  isPair,
   isScalar,
   isSeq,
-  Lexer,
   parseDocument,
   Scalar,
   YAMLMap,
@@ -21,12 +18,11 @@ import {
 } from 'yaml'
 import { isObject } from './json.ts'
 import { lineEndOf } from './text-draft.ts'
+import { endOf, FlowText, ONE_LINE, startOf } from './yaml-flow.ts'
 
 type Keys = readonly string[]
 
 const UNTOUCHED = 'The file was left as it is.'
-/** A text stays on one line, whatever the margin. */
-const ONE_LINE = { blockQuote: false, doubleQuotedAsJSON: true, lineWidth: 0 }
 
 /** A copy without the value. An empty map or nothing on the way comes out as a map. */
 function without(data: Json | undefined, [key = '', ...rest]: Keys): JsonObject {
@@ -37,31 +33,10 @@ function without(data: Json | undefined, [key = '', ...rest]: Keys): JsonObject 
 const find = (map: YAMLMap, key: string | undefined): Pair | undefined =>
   map.items.find((pair) => isScalar(pair.key) && pair.key.source === key)
 
-const startOf = (node: unknown): number => (isNode(node) && node.range?.[0]) || 0
-
-/** Just after the last character of the value, which leaves out the comments that follow it. */
-function endOf(node: unknown): number {
-  if (isPair(node)) return Math.max(endOf(node.key), endOf(node.value))
-  if (isCollection(node) && !node.flow) return endOf(node.items.at(-1))
-  return isNode(node) && node.range && node.range[1] > node.range[0] ? node.range[1] : 0
-}
-
-/** The library drops a comment that follows a trailing comma. Positions stay as they are. */
-function withoutLastCommas(text: string): string {
-  const lexemes = [...new Lexer().lex(text)].filter((one) => ![CST.DOCUMENT, CST.FLOW_END, CST.SCALAR].includes(one))
-  let last = 0
-  for (const [index, lexeme] of lexemes.entries()) {
-    if ((lexeme === ']' || lexeme === '}') && lexemes[last] === ',') lexemes[last] = ' '
-    if (/^[^\s#]/.test(lexeme)) last = index
-  }
-  return lexemes.join('')
-}
-
 /** Puts `value` below `map`, and makes the maps on the way. A comment on a value that it replaces stays. */
 function put(document: Document, map: YAMLMap, [key, ...rest]: Keys, value: Json | undefined): void {
   const pair = find(map, key)
   const old = pair?.value
-  if (rest.length && isMap(old)) return put(document, old, rest, value)
   if (value === undefined) return void (map.items = map.items.filter((one) => one !== pair))
   const node: Node = document.createNode(rest.length ? {} : value, { flow: !rest.length && !Array.isArray(value) })
   if (rest.length) put(document, node as YAMLMap, rest, value)
@@ -103,12 +78,7 @@ export class YamlText {
     if (isDeepStrictEqual(this.get(keys), value)) return this
     const key = keys.at(-1)
     const advice = value === undefined ? `delete "${key}"` : `set "${key}" to ${JSON.stringify(value)}`
-    return this.verified(
-      this.edit(keys, (document, map, path) => put(document, map, path, value)),
-      keys,
-      value,
-      advice,
-    )
+    return this.verified(this.edit(keys, value), keys, value, advice)
   }
 
   /** The file with this item in the list. */
@@ -118,14 +88,11 @@ export class YamlText {
     if (!Array.isArray(old)) throw this.misshapen(keys, 'a list')
     if (old.some((one) => isDeepStrictEqual(one, item))) return this
     const list = this.document().getIn(keys, true)
-    const text =
-      isSeq(list) && !list.flow
-        ? this.splice(list, undefined, new Document([new Document(item, { flow: true }).contents]).toString(ONE_LINE))
-        : this.edit(keys, (document, map, path) => {
-            const flow = map.getIn(path, true)
-            if (isSeq(flow)) flow.add(document.createNode(item))
-            else put(document, map, path, [item])
-          })
+    const text = !isSeq(list)
+      ? this.edit(keys, [item])
+      : list.flow
+        ? this.flow(list).add([item])
+        : this.splice(list, undefined, new Document([new Document(item, { flow: true }).contents]).toString(ONE_LINE))
     return this.verified(text, keys, [...old, item], `add ${JSON.stringify(item)} to "${keys.at(-1)}"`)
   }
 
@@ -145,27 +112,22 @@ export class YamlText {
     )
   }
 
-  /** Makes the change in the innermost entry that has lines of its own. A file that is one `{ … }` has none. */
-  private edit(keys: Keys, change: (document: Document, map: YAMLMap, path: Keys) => void): string {
-    const whole = this.document()
-    const top = whole.contents
-    if (isMap(top) && top.flow) {
-      const isJson = top.items.every(({ key }) => isScalar(key) && key.type === 'QUOTE_DOUBLE')
-      change(whole, top, keys)
-      // JSON with no comments stays JSON.
-      const indent = /^[ \t]+/m.exec(this.lines)?.[0]
-      const printed =
-        isJson && !this.lines.includes('#') ? `${JSON.stringify(whole, null, indent)}\n` : this.print(whole, this.lines)
-      return printed.replaceAll(/\r?\n/g, lineEndOf(this.text))
-    }
-
+  /** Makes the change in the innermost map on the way. */
+  private edit(keys: Keys, given: Json | undefined): string {
+    const top = this.document().contents
     let [map, path] = [isMap(top) ? top : new YAMLMap(), keys]
     for (const key of keys.slice(0, -1)) {
       const below = find(map, key)?.value
-      if (!isMap(below) || below.flow) break
+      if (!isMap(below)) break
       ;[map, path] = [below, path.slice(1)]
     }
     const pair = find(map, path[0])
+    if (map.flow) {
+      if (given === undefined) return pair ? this.flow(map).remove(pair) : this.text
+      const items = path.reduceRight((inner: Json, key) => ({ [key]: inner }), given)
+      return pair ? this.flow(map).replace(pair, items) : this.flow(map).add(items)
+    }
+
     const entry = new YAMLMap()
     if (pair) {
       // The comments on other lines stay where they are.
@@ -178,8 +140,13 @@ export class YamlText {
     const own = pair ? this.lines.slice(startOf(pair.key), endOf(pair)) : ''
     const end = endOf(pair)
     const part = new Document(entry)
-    change(part, entry, path)
+    put(part, entry, path, given)
     return this.splice(map, pair && [startOf(pair.key), end], entry.items.length ? this.print(part, own) : '')
+  }
+
+  /** JSON stays JSON. */
+  private flow(collection: YAMLMap | YAMLSeq): FlowText {
+    return new FlowText(this.text, collection, /^\s*\{\s*"/.test(this.text))
   }
 
   /** In the file's indentation, and in the style of the text that it replaces. */
@@ -189,9 +156,6 @@ export class YamlText {
       ...ONE_LINE,
       indent: Math.max(inner.length - outer.length, 0) || 2,
       flowCollectionPadding: !/\[\S/.test(old),
-      lineWidth: /[[{,][ \t]*(#.*)?\r?\n/.test(old) ? 80 : 0,
-      // An entry may hold an alias of an anchor in another.
-      verifyAliasOrder: false,
     })
   }
 
@@ -213,7 +177,7 @@ export class YamlText {
   }
 
   private document(): Document {
-    return parseDocument(withoutLastCommas(this.lines), { uniqueKeys: false, logLevel: 'error' })
+    return parseDocument(this.lines, { uniqueKeys: false, logLevel: 'error' })
   }
 
   private parse(): ReturnType<typeof parseYaml<unknown>> {

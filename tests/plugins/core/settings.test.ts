@@ -22,6 +22,13 @@ const LAYOUTS = [
   'plugins:\n  a:\n    config:\n      text: |\n        one\n\n        # two\n«  g: { use: ./g.ts }\n»model: a/b\n',
   'plugins:\n  a: &a\n    use: x\n  b: *a\n«  g: { use: ./g.ts }\n»',
   'plugins: { a: true«, g: { use: ./g.ts }» } # flow\n',
+  'plugins: {a: {use: x},   b:  true«, g: { use: ./g.ts }»}',
+  'plugins: {« g: { use: ./g.ts } »}\n',
+  'plugins: {« g: { use: ./g.ts } » }\n',
+  'plugins: { a: true, b:«, g: { use: ./g.ts }» }\n',
+  'plugins: { a: true«, g: { use: ./g.ts }», }\n',
+  'plugins: {\n    a: true,   # c\n«    g: { use: ./g.ts },\n»  # d\n}\nmodel:  a\n',
+  'plugins: { a: true, # c\n           b: true«, g: { use: ./g.ts }» }\n',
   '{"plugins":{"a":true«,"g":{"use":"./g.ts"}»}}\n',
   '{\n\t"plugins": {\n\t\t"a": true«,\n\t\t"g": {\n\t\t\t"use": "./g.ts"\n\t\t}»\n\t}\n}\n',
   '{\n  "model": "a/b"«,\n  "plugins": {\n    "g": {\n      "use": "./g.ts"\n    }\n  }»\n}\n',
@@ -43,13 +50,10 @@ test.each(LAYOUTS.flatMap((layout) => ['\n', '\r\n', '\r'].map((eol) => [layout,
 test.each([
   ['plugins: ~ # c\n', 'g', USE, 'plugins: # c\n  g: { use: ./g.ts }\n'],
   ['plugins: {}\n', 'g', USE, 'plugins: { g: { use: ./g.ts } }\n'],
-  ['{"plugins": null}', 'g', false, '{"plugins":{"g":false}}\n'],
-  [
-    'plugins: {\n  a: true, # c\n}\nmodel:  a\n',
-    'g',
-    false,
-    'plugins:\n  {\n    a: true, # c\n    g: false\n  }\nmodel:  a\n',
-  ],
+  ['{"plugins": null}', 'g', false, '{"plugins":{"g":false}}'],
+  ['plugins: {\n  a: true # c\n}\n', 'g', false, 'plugins: {\n  a: true, # c\n  g: false\n}\n'],
+  ['plugins: {\n  a: true, # c\n  g: false\n}\n', 'g', undefined, 'plugins: {\n  a: true # c\n}\n'],
+  ['plugins: {a: [1,2], g: true,b: 1}', 'g', false, 'plugins: {a: [1,2], g: false,b: 1}'],
   ['plugins:\n  a: true', 'true', { use: './é: #.ts' }, 'plugins:\n  a: true\n  "true": { use: "./é: #.ts" }\n'],
   ['plugins:\n  g: true # c\n  b: true\n', 'g', false, 'plugins:\n  g: false # c\n  b: true\n'],
   ['plugins:\n  g:\n    config:\n      a: |\n        x\n  b: true\n', 'g', false, 'plugins:\n  g: false\n  b: true\n'],
@@ -59,7 +63,7 @@ test.each([
     undefined,
     'plugins:\n  # one\n  # two\n  b: true\n',
   ],
-  ['plugins: { g: true, b: true }', 'g', undefined, 'plugins: { b: true }\n'],
+  ['plugins: { g: true, b: true }', 'g', undefined, 'plugins: { b: true }'],
 ])('%j with %s set to %j', (text, id, entry, expected) => {
   expect(edit(text, id, entry)).toBe(expected)
 })
@@ -99,7 +103,7 @@ test.each([
   'permissions:\n  allow:\n  - rule: x\n    over: [y] # note\n«  - "A(b: #c)"\n»\n  deny: []\n',
   'permissions:\n  allow: [Read«, "A(b: #c)"»] # note\n',
   'permissions:\n  allow: [«"A(b: #c)"»]\n',
-  'permissions:\n  allow:\n    [\n      Read, # note\n«      "A(b: #c)"\n»    ]\n',
+  'permissions:\n  allow:\n    [\n      Read, # note\n«      "A(b: #c)",\n»    ]\n',
   '{"preset":"minimal"«,"permissions":{"allow":["A(b: #c)"]}»}\n',
 ])('an item joins the list once in %j', (layout) => {
   const add = (file) => file.withItem(['permissions', 'allow'], 'A(b: #c)')
