@@ -4,6 +4,7 @@ import { join } from 'node:path'
 import { buildSchema } from './build-schema.mjs'
 import { emit, root } from './build-support.mjs'
 import { buildTypes } from './build-types.mjs'
+import { names } from './reference-events.mjs'
 
 // dist/main.cjs is a function, which the command runs with a code cache. This runs it once for both exports.
 const LIBRARY = `const file = require('node:path').join(__dirname, 'main.cjs')
@@ -28,6 +29,7 @@ function buildExports() {
 }
 
 try {
+  emit('dist/names.json', JSON.stringify(names()))
   await Promise.all([buildTypes(), buildSchema(), buildExports()])
 } catch (error) {
   console.error(`The build failed: ${error.message}`)

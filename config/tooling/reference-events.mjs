@@ -1,5 +1,5 @@
 // The reference of services and events, from the contracts. It reads them as Prettier lays them out.
-import { readFileSync } from 'node:fs'
+import { readdirSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { contracts, root } from './build-support.mjs'
 import { code, page, table } from './reference-markdown.mjs'
@@ -91,6 +91,40 @@ function domain(file) {
     .replace(/^.* -> .*/, '`$&`\n')
     .trim()
   return [`## [${file.split('/')[2]}](../../${file})`, summary, events(text), logEvents(text), ...services, ...handed]
+}
+
+/** Splits at each `mark` that is outside all brackets. */
+function split(text, mark) {
+  const parts = ['']
+  let depth = 0
+  for (const letter of text.replaceAll('=>', '=')) {
+    depth += Number('([{<'.includes(letter)) - Number(')]}>'.includes(letter))
+    if (letter === mark && !depth) parts.push('')
+    else parts[parts.length - 1] += letter
+  }
+  return parts.map((part) => part.trim()).filter(Boolean)
+}
+
+/** Every name that dsh declares, by which a plugin's are checked. See `Names` in the watchdog. */
+export function names() {
+  const sources = (dir) =>
+    readdirSync(join(root, dir), { withFileTypes: true }).flatMap((entry) => {
+      const path = `${dir}/${entry.name}`
+      if (entry.isDirectory()) return entry.name === 'node_modules' ? [] : sources(path)
+      return path.endsWith('.ts') ? read(path) : []
+    })
+  const texts = [read('kernel/runtime/context.ts'), ...sources('plugins')]
+  const all = (type) => texts.flatMap((text) => membersOf(text, type))
+  const entries = all('Events').map(({ name, signature, comment }) => {
+    const [call, result] = split(signature, ':')
+    const parameters = split(call.slice(call.indexOf('(') + 1, -1), ',').map((one) => /^\w+/.exec(one)[0])
+    const returns = split(result.replace(/^(?:Awaitable|Promise)<(.*)>$/, '$1'), '|')
+    const mode = /^(emit|parallel|serial|waterfall):/.exec(comment)?.[1]
+    if (!mode) throw new Error(`The comment of the event ${name} must start with its mode, such as "emit:"`)
+    return [name, { mode, parameters, returns, async: /^(Awaitable|Promise)</.test(result) }]
+  })
+  const namesOf = (type) => all(type).map(({ name }) => name)
+  return { events: Object.fromEntries(entries), logEvents: namesOf('LogEvents'), services: namesOf('Services') }
 }
 
 export function reference() {

@@ -8,7 +8,9 @@ import { inTime, within, type Gate } from './gate.ts'
 import type { Inner } from './root.ts'
 import { Slot } from './slot.ts'
 import { CompileError } from '../source/source.ts'
-import { loadVersion, readCandidate, type LoadOptions, type Version } from '../source/version.ts'
+import type { Supervisor } from './supervisor.ts'
+import { loadVersion, readCandidate, sourceName } from '../source/version.ts'
+import type { Candidate, LoadOptions, Version } from '../source/version.ts'
 
 /** A scope, with the rows that are mounted in it. */
 export interface LoadedScope extends Scope {
@@ -112,7 +114,8 @@ export class Loader {
         if (slot.version && same(slot.version) && !slot.failure) return void (slot.refusal = slot.refused = undefined)
         if (last && same(last) && slot.refusal && scope.retriesOnlyChanges) return
       }
-      const load = (): Promise<Version> => loadVersion(candidate, this.options)
+      const load = async (): Promise<Version> =>
+        loadVersion(candidate, this.options, await this.supervisorOf(candidate, scope))
       const to = await (candidate.compiled ? this.owner.run(row.id, load) : load())
       return { scope, slot, from: slot.failure ? undefined : slot.version, to }
     } catch (cause) {
@@ -125,6 +128,12 @@ export class Loader {
       if (slot.refusal.message === known && scope.retriesOnlyChanges && !force.includes(row.id)) return
       return { id: row.id, scope: scope.name, kind: 'failed', error: slot.refusal.message }
     }
+  }
+
+  private supervisorOf({ row, compiled }: Candidate, scope: Scope): Promise<Supervisor> | undefined {
+    if (!compiled || Object.hasOwn(this.options.builtins, sourceName(row))) return
+    const [ctx, owner] = [this.root as unknown as BaseContext, () => this.owner.getStore()]
+    return this.options.supervise?.({ id: row.id, compiled, onHost: !scope.parent, ctx, owner })
   }
 
   /** A change that takes two files arrives as two saves, so what was refused gets another try beside what is new. */

@@ -1,5 +1,6 @@
 import type { Context, Dispose, Scope } from './context.ts'
 import { DshError } from './error.ts'
+import { supervisors } from './supervisor.ts'
 
 export interface Registered<T> {
   readonly name: string
@@ -31,6 +32,7 @@ export class Registry<T> {
         `the ${this.noun} "${name}" is already registered by "${taken.by}"; rename it, or replace or switch off that row`,
       )
     }
+    value = supervisors.get(row)?.registered(this.noun, name, value) ?? value
     return ctx.effect(() => {
       own.set(name, { name, value, by: row.id, row })
       return () => void own.delete(name)

@@ -2,6 +2,7 @@
 import { Context as Cordis, type EventOptions } from 'cordis'
 import type { BaseContext, Dispatcher, Kernel, Scope } from './context.ts'
 import { within } from './gate.ts'
+import { supervisors, type Listener } from './supervisor.ts'
 
 /** Cordis's context, with what the kernel adds to it. */
 export type Inner = Cordis & Pick<BaseContext, 'kernel' | 'scope' | 'row'>
@@ -55,10 +56,11 @@ export function createRoot(kernel: Kernel): Inner {
     emit(name: string, ...args: unknown[]): void {
       events.emit({ notifying: true } satisfies Carrier, name, ...args)
     },
-    on(this: Inner, name: string, listener: (...args: unknown[]) => unknown, options?: EventOptions): () => void {
+    on(this: Inner, name: string, given: Listener, options?: EventOptions): () => void {
       const report = (error: unknown): void =>
         this.logger.error('a listener of %s failed: %s', name, kernel.explain(error))
       const { row } = this
+      const listener = supervisors.get(row)?.listener(name, given) ?? given
       const call = (args: unknown[]): unknown => (row ? row.run(() => listener(...args)) : listener(...args))
       function announce(value: unknown): unknown {
         if (value instanceof Promise) return value.then(announce)

@@ -76,6 +76,7 @@ export class ScopeNode implements LoadedScope {
     await this.queue
     await Promise.all([...this.children].map((child) => child.dispose()))
     const slots = this.allSlots().toReversed()
+    for (const { version } of slots) if (version?.supervisor) await version.supervisor.closing()
     this.slots.clear()
     await Promise.all(slots.map((slot) => slot.unmount()))
     for (const slot of slots) await slot.forget()

@@ -8,6 +8,7 @@ import { pluginOf } from '../source/forms.ts'
 import { inTime } from './gate.ts'
 import type { Inner } from './root.ts'
 import { interruptible } from '../source/source.ts'
+import { supervisors, type Supervisor } from './supervisor.ts'
 import { nearest } from '../config/tree.ts'
 import { describeIn, sourceName, type Candidate, type Version } from '../source/version.ts'
 
@@ -35,6 +36,8 @@ export class Slot {
   /** Sources that did not compile. */
   brokenFiles: readonly string[] = []
   private fiber: Fiber | undefined
+  /** Of the unloaded versions whose timers and handles may belong to what the row keeps. */
+  private readonly retired = new Set<Supervisor>()
   private readonly kept = new Map<string, { value: unknown; destroy?(value: never): Awaitable<void> }>()
 
   constructor(
@@ -80,8 +83,10 @@ export class Slot {
     const { row, plugin } = version
     this.version = version
     this.failure = undefined
+    const handle = this.handle(version)
+    supervisors.set(handle, version.supervisor)
     let ctx = this.ctx
-      .extend({ row: this.handle(version), ...(version.compiled && this.nesting(version)) })
+      .extend({ row: handle, ...(version.compiled && this.nesting(version)) })
       .intercept('logger', { name: row.id })
     for (const [name, label] of Object.entries(row.isolate)) ctx = ctx.isolate(name, Symbol.for(`${name}@${label}`))
     for (const [name, settings] of Object.entries(row.intercept)) ctx = ctx.intercept(name, settings)
@@ -111,13 +116,14 @@ export class Slot {
 
   private async start(ctx: unknown, version: Version, plugin: Plugin, config: unknown): Promise<unknown> {
     const began = performance.now()
+    const { supervisor } = version
+    const ms = supervisor?.deadline('start', this.startMs) ?? this.startMs
     try {
-      const apply = (): unknown => plugin.apply(ctx as never, config as never)
-      let result = version.compiled
-        ? this.owner.run(version.row.id, interruptible, apply, this.startMs)
-        : this.owner.exit(apply)
+      const own = (): unknown => plugin.apply(ctx as never, config as never)
+      const apply = supervisor && plugin === version.plugin ? () => supervisor.start(own) : own
+      let result = version.compiled ? this.owner.run(version.row.id, interruptible, apply, ms) : this.owner.exit(apply)
       if (result instanceof Promise) {
-        if (!(await inTime(result, this.startMs))) throw new Error(`apply did not finish in ${this.startMs / 1000} s`)
+        if (!(await inTime(result, ms))) throw new Error(`apply did not finish in ${ms / 1000} s`)
         result = await result
       }
       return typeof result === 'function' ? result : undefined
@@ -134,10 +140,18 @@ export class Slot {
 
   async unmount(): Promise<void> {
     const { fiber } = this
+    const supervisor = this.version?.supervisor
     this.fiber = this.version = undefined
-    if (fiber && !(await inTime(Promise.resolve(fiber.dispose()), this.startMs))) {
-      this.ctx.logger.warn('plugin "%s" did not finish unloading in %d s', this.row.id, this.startMs / 1000)
-    }
+    if (fiber) await this.stop(fiber.dispose(), supervisor)
+    if (supervisor && this.kept.size) this.retired.add(supervisor)
+    await supervisor?.unloaded([...this.kept.values()].map(({ value }) => value))
+  }
+
+  private async stop(work: unknown, supervisor: Supervisor | undefined): Promise<void> {
+    const ms = supervisor?.deadline('stop', this.startMs) ?? this.startMs
+    if (await inTime(Promise.resolve(work), ms)) return
+    const advice = 'make sure that its clean-up returns'
+    this.ctx.logger.warn('plugin "%s" did not finish unloading in %d s; %s', this.row.id, ms / 1000, advice)
   }
 
   /** Destroys what the row kept across its reloads. */
@@ -146,14 +160,16 @@ export class Slot {
     this.kept.clear()
     for (const { value, destroy } of kept) {
       try {
-        await inTime(Promise.resolve(destroy?.(value as never)), this.startMs)
+        await this.stop(destroy?.(value as never), [...this.retired].at(-1))
       } catch (error) {
         this.ctx.logger.warn('plugin "%s" failed to clean up: %s', this.row.id, DshError.describe(error))
       }
     }
+    for (const supervisor of this.retired) await supervisor.unloaded([])
+    this.retired.clear()
   }
 
-  private handle({ row, compiled }: Version): RowHandle {
+  private handle({ row, compiled, supervisor }: Version): RowHandle {
     const order = (): number => this.order
     return {
       id: row.id,
@@ -170,7 +186,8 @@ export class Slot {
       keep: <T>(key: string, create: () => T, destroy?: (value: T) => Awaitable<void>): T => {
         // Another plugin in the same row must not be handed this one's values.
         const name = `${sourceName(row)}\0${key}`
-        const value = this.kept.has(name) ? (this.kept.get(name)!.value as T) : create()
+        const make = supervisor ? () => supervisor.keep(create) : create
+        const value = this.kept.has(name) ? (this.kept.get(name)!.value as T) : make()
         this.kept.set(name, { value, destroy })
         return value
       },

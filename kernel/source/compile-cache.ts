@@ -4,8 +4,10 @@ import { dirname, join } from 'node:path'
 import type { Kernel } from '../runtime/context.ts'
 import { compile, isCurrent, stampOf, type Compiled } from './source.ts'
 
+export type Rewrite = (compiled: Compiled) => Promise<Compiled>
+
 /** Raise it when `Compiled`, or what `compile` makes of a source, changes. */
-const FORMAT = 3
+const FORMAT = 4
 
 /** FNV-1a. Two plugins that collide only evict each other. */
 function nameFor(text: string): string {
@@ -14,7 +16,12 @@ function nameFor(text: string): string {
   return `${(hash >>> 0).toString(36)}.json`
 }
 
-export async function compileCached(target: string, dir: string, dirs: Kernel['dirs']): Promise<Compiled> {
+export async function compileCached(
+  target: string,
+  dir: string,
+  dirs: Kernel['dirs'],
+  last?: Rewrite,
+): Promise<Compiled> {
   const file = join(dirs.cache, 'plugins', nameFor(`${target}\0${dir}`))
   const key = JSON.stringify([FORMAT, process.version, stampOf([join(dirs.install, 'package.json')]), target, dir])
   try {
@@ -23,7 +30,7 @@ export async function compileCached(target: string, dir: string, dirs: Kernel['d
   } catch {
     // Absent or damaged.
   }
-  const compiled = await compile(target, dir)
+  const compiled = await compile(target, dir).then(last)
   try {
     if (!isCurrent(compiled)) return compiled
     mkdirSync(dirname(file), { recursive: true, mode: 0o700 })

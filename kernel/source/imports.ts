@@ -6,10 +6,17 @@ import { isBuiltin } from 'node:module'
 import { basename, dirname, isAbsolute, join, sep } from 'node:path'
 import { pathToFileURL } from 'node:url'
 import type { Loader, OnLoadResult, OnResolveArgs, OnResolveResult, Plugin, PluginBuild } from 'esbuild'
-import { findPackage, importsDsh, isEsModule, statOf, withDependencies } from './packages.ts'
+import { findPackage, IMPORTS_DSH, importsDsh, isEsModule, statOf, withDependencies } from './packages.ts'
 import { decodeText } from '../config/text.ts'
 
 const ES_MODULE = 'es-module'
+
+/** Packages that only another product's plugins import, often for their types alone. */
+const FOREIGN = Object.entries({
+  'DeepSeek Harness, which is another product whose command is dsh too': '@deepseek-ai/(?:dsh|cordis)[\\w-]*',
+  'pi, which is another product': '@(?:mariozechner|earendil-works|oh-my-pi)/pi-coding-agent',
+  'opencode, which is another product': '@opencode-ai/plugin',
+}).map(([product, name]) => ({ product, pattern: new RegExp(`\\b(?:from|import|require)[\\s(]*['"](${name})['"/]`) }))
 
 /** What each installed package was found to import, so that a reload does not read them all again. */
 const scanned = new Map<string, { changed: number | undefined; needsHost: boolean }>()
@@ -61,17 +68,30 @@ export class Imports {
   readonly digests: Record<string, string> = {}
   readonly plugin: Plugin = { name: 'imports', setup: (build) => this.setup(build) }
 
+  private readonly texts: string[] = []
+
+  /** Why this is no plugin for dsh, if its imports show that. */
+  foreign(): string | undefined {
+    if (this.texts.some((text) => IMPORTS_DSH.test(text))) return
+    for (const { product, pattern } of FOREIGN) {
+      const name = this.texts.map((text) => pattern.exec(text)?.[1]).find(Boolean)
+      const advice = 'Its plugins do not run here. To port it, start from: dsh plugin new NAME'
+      if (name) return `it imports ${name}, so it was written for ${product}. ${advice}`
+    }
+  }
+
   private setup(build: PluginBuild): void {
     build.onResolve({ filter: /.*/, namespace: ES_MODULE }, ({ path }) => ({ path, external: true }))
     build.onResolve({ filter: /^[^./#]|\.node$/ }, (args) => (args.pluginData ? undefined : this.resolve(build, args)))
     build.onLoad({ filter: /.*/, namespace: 'file' }, ({ path }) => {
       const bytes = readFileSync(path)
       this.digests[path] = digestOf(bytes)
+      this.texts.push(bytes.toString('latin1'))
       return load(build, path, bytes)
     })
     // Imported directly from an ES module, its whole namespace would be taken for its default export.
     build.onLoad({ filter: /.*/, namespace: ES_MODULE }, ({ path }) => {
-      const name = JSON.stringify(path)
+      const name = JSON.stringify(path.slice(0, -1))
       return { contents: `import * as all from ${name}; export * from ${name}; export default all.default` }
     })
   }
@@ -96,6 +116,8 @@ export class Imports {
     const forNode = kind !== 'entry-point' && installed.length && /\.[cm]?js$/.test(path) && !installed.some(needsHost)
     if (!forNode && !path.endsWith('.node')) return { path }
     // The path is absolute, because a package may have its own copy of a dependency.
-    return kind !== 'require-call' && isEsModule(path) ? { path, namespace: ES_MODULE } : { path, external: true }
+    if (kind === 'require-call' || !isEsModule(path)) return { path, external: true }
+    // With its own ending, esbuild would take the stand-in for an .mjs file too.
+    return { path: `${path}~`, namespace: ES_MODULE }
   }
 }

@@ -6,7 +6,7 @@ import { readText } from '../config/text.ts'
 
 const EXTENSIONS = ['.ts', '.js', '.mts', '.mjs', '.cts', '.cjs', '.tsx', '.jsx']
 const CONDITIONS = new Set(['.', 'node', 'import', 'require', 'default'])
-const IMPORTS_DSH = /\b(from|import|require)\s*\(?\s*['"`]dsh['"`]/
+export const IMPORTS_DSH = /\b(from|import|require)\s*\(?\s*['"`]dsh['"`]/
 
 /** Undefined too for a path that leads through a file. */
 export function statOf(path: string): Stats | undefined {

@@ -7,6 +7,7 @@ import { compileFunction, createContext, runInContext } from 'node:vm'
 import type { BuildFailure, Metafile } from 'esbuild'
 import type { Plugin } from '../runtime/context.ts'
 import { DshError } from '../runtime/error.ts'
+import type { Supervisor } from '../runtime/supervisor.ts'
 import { pluginOf } from './forms.ts'
 import { digestOf, Imports, placeOf } from './imports.ts'
 import * as api from '../index.ts'
@@ -127,6 +128,7 @@ export async function compile(target: string, dir: string, source?: string): Pro
       write: false,
       logLevel: 'silent',
     })
+    if (imports.foreign()) throw new Error(imports.foreign())
     const [map, code] = outputFiles.map(({ text }) => text) as [string, string]
     const entry = resolve(dir, metafile.outputs['plugin.js']?.entryPoint ?? target)
     const inputs = inputsOf(metafile, dir)
@@ -146,6 +148,7 @@ export async function compile(target: string, dir: string, source?: string): Pro
     }
     return { entry, code, map, dir, files, digests, looked, shadows, stamp: stale ? 'stale' : stamp }
   } catch (error) {
+    if (imports.foreign()) throw new CompileError(imports.foreign()!, Object.keys(imports.digests))
     const first = (error as Partial<BuildFailure>).errors?.[0]
     if (!first) throw error
     if (!first.location) throw new CompileError(`${first.text}; check its name, or install it in ${dir}`, [])
@@ -162,12 +165,15 @@ export async function compile(target: string, dir: string, source?: string): Pro
 
 const STACK_NAME = (entry: string): string => `${entry}.bundled`
 
-export function evaluate({ entry, code }: Compiled, deadlineMs: number): Plugin {
+export function evaluate({ entry, code }: Compiled, deadlineMs: number, supervisor?: Supervisor): Plugin {
+  const { tag = '', globals = {}, modules } = supervisor ?? {}
   const required = createRequire(entry)
   const module: { exports: { default?: unknown } } = { exports: {} }
-  const body = compileFunction(code, ['module', 'exports', 'require'], { filename: STACK_NAME(entry) })
-  const require = Object.assign((name: string): unknown => (name === 'dsh' ? api : required(name)), required)
-  interruptible(() => body(module, module.exports, require), deadlineMs)
+  const names = ['module', 'exports', 'require', ...Object.keys(globals)]
+  const body = compileFunction(code, names, { filename: STACK_NAME(entry) + tag })
+  const given: Record<string, unknown> = { __proto__: null, ...modules, dsh: api }
+  const require = Object.assign((name: string): unknown => given[name] ?? required(name), required)
+  interruptible(() => body(module, module.exports, require, ...Object.values(globals)), deadlineMs)
   return pluginOf(module.exports?.default ?? module.exports, module.exports)
 }
 
@@ -190,7 +196,7 @@ export function interruptible<T>(work: () => T, ms: number): T {
 /** The TypeScript position of the innermost frame of `error` that lies in this plugin. */
 export function positionIn(compiled: Compiled, error: unknown, cwd: string): string | undefined {
   const stack = typeof error === 'object' && error && 'stack' in error ? String(error.stack) : ''
-  const frame = /^:(\d+):(\d+)/.exec(stack.split(STACK_NAME(compiled.entry))[1] ?? '')
+  const frame = /^(?:~\d+)?:(\d+):(\d+)/.exec(stack.split(STACK_NAME(compiled.entry))[1] ?? '')
   if (!frame) return
   const found = new SourceMap(JSON.parse(compiled.map)).findEntry(Number(frame[1]) - 1, Number(frame[2]) - 1)
   if (!('originalSource' in found)) return shortPath(compiled.entry, cwd)

@@ -60,10 +60,13 @@ script.runInThisContext()(bundle, require, __dirname, __filename)
 
 // If the work is ever dropped with nothing left to wait for, that is a failure.
 process.exitCode = 1
-process.once('beforeExit', () => {
-  process.stderr.write('dsh: a plugin is waiting for something that can never happen; try --safe-mode\n')
-})
+const dropped = (): void =>
+  void process.stderr.write('dsh: a plugin is waiting for something that can never happen; try --safe-mode\n')
+// Another listener may yet find the plugin, and let the work go on.
+const drained = (): void => void process.once('exit', dropped)
+process.once('beforeExit', drained)
 void bundle.exports.main(argv).then(async (code) => {
+  process.off('exit', dropped)
   if (code === 0 && (stale || script.cachedDataRejected)) inFirstFolder(saveCache)
   for (const stream of [process.stdout, process.stderr]) {
     if (stream.writableLength) await new Promise((flushed) => stream.write('', flushed))

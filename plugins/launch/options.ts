@@ -45,6 +45,8 @@ export function bootOptions(launch: Launch): BootOptions {
     safeMode: Boolean(launch.flags.safeMode),
     defaultPreset: 'standard',
     ...manifests.find(({ project }) => project)!.project!(sources, () => readLayers(sources)),
+    instrument: async (compiled) => (await import('../behaviour/watchdog/instrument.ts')).instrument(compiled),
+    supervise: async (plugin) => (await import('../behaviour/watchdog/startup.ts')).supervise(launch, plugin),
     startMs: 10_000,
     drainMs: 60_000,
     log: (line) => void process.stderr.write(`${line}\n`),

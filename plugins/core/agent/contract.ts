@@ -109,6 +109,8 @@ declare module 'dsh' {
      * of a turn's actions; without, its commands are being looked up, outside any action.
      */
     'agent/prepare'(agent: Agent, acting: boolean): Awaitable<void>
+    /** emit: the user or a guard has asked the agent to stop, whether or not a turn is running. */
+    'agent/cancel'(agent: Agent): void
     /** emit: the agent became busy or idle. */
     'agent/busy'(agent: Agent, busy: boolean): void
     /**

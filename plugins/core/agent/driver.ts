@@ -52,6 +52,7 @@ export class Driver implements Agent {
     this.logResume()
     const dropped = this.cancelTurn(ctx, ending)
     withdrawLive(ctx, this.session, 'the user interrupted')
+    this.scope.emit('agent/cancel', this)
     return dropped
   }
 
