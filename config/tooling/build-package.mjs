@@ -1,6 +1,8 @@
-// Builds what the package offers besides the command: its exports, their types, and the JSON Schema of dsh.yaml.
+// Builds what the package offers besides the command: its exports, their types, the checker of extensions, and the JSON
+// Schema of dsh.yaml.
 import { createRequire } from 'node:module'
 import { join } from 'node:path'
+import { buildChecker } from './build-checker.mjs'
 import { buildSchema } from './build-schema.mjs'
 import { emit, root } from './build-support.mjs'
 import { buildTypes } from './build-types.mjs'
@@ -30,7 +32,8 @@ function buildExports() {
 
 try {
   emit('dist/names.json', JSON.stringify(names()))
-  await Promise.all([buildTypes(), buildSchema(), buildExports()])
+  const types = buildTypes()
+  await Promise.all([types, buildChecker(types), buildSchema(), buildExports()])
 } catch (error) {
   console.error(`The build failed: ${error.message}`)
   process.exit(1)

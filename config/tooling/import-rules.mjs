@@ -39,6 +39,8 @@ const FRONT_END = /^plugins\/frontends\/(headless|tui|web|rpc|acp|a2a|demo\/demo
 const FRONT_END_MAY_USE = ['control', 'protocol', 'cli']
 /** It runs in a browser, with its libraries bundled. */
 const WEB_APP = /^plugins\/frontends\/web\/app\//
+/** It runs in a process of its own, with the compiler bundled. */
+const CHECKER = /^plugins\/behaviour\/extensions\/checker\//
 const MODEL_FACING = /^plugins\/workspace\/(fs|shell)\/tool-/
 const SEAMS = 'a file or shell tool uses the fs and shell services'
 
@@ -58,7 +60,7 @@ function libraryProblem(file, source, typeOnly) {
   const name = /^(@[^/]+\/)?[^/]+/.exec(source)[0]
   if (name === 'cordis' && file.startsWith('plugins/')) return 'a plugin reaches Cordis through "dsh"'
   if (file.startsWith('plugins/fleet/') && FLEET[name]) return
-  if (SHIPPED.has(name) || ((typeOnly || inApp) && manifest.devDependencies[name])) return
+  if (SHIPPED.has(name) || ((typeOnly || inApp || CHECKER.test(file)) && manifest.devDependencies[name])) return
   return `${name} is not a declared dependency`
 }
 

@@ -5,14 +5,15 @@ import type { BuildFailure, Message, Plugin } from 'esbuild'
 import { rowId } from './state.ts'
 
 const MAX_BYTES = 64 * 1024
-const MAX_PROBLEMS = 5
+export const MAX_PROBLEMS = 5
 const IMPORT_RULE = 'an extension is one file, and may import only "dsh" and "node:" modules, by a literal name'
 /** Control, line-separator and text-direction characters can make code read as something that it is not. */
 const MISLEADING = /(?![\t\n])[\p{Cc}\p{Bidi_Control}\u2028\u2029]/u
 /** esbuild's names for a load whose target it cannot see. */
 const UNSEEN_LOADS = ['unsupported-require-call', 'unsupported-dynamic-import', 'indirect-require']
 
-const refusal = (why: string): DshError => new DshError('bad-extension', `Nothing was stored: ${why}`)
+export const refusal = (why: string): DshError => new DshError('bad-extension', `Nothing was stored: ${why}`)
+export const quoteLine = (line: string): string => `  ${line.trim().slice(0, 160)}`
 
 export function checkName(name: string): void {
   if (/^[a-z][a-z0-9_-]{0,47}$/.test(name)) return
@@ -73,5 +74,5 @@ function describe(file: string, { id, text, location }: Message): string {
   if (UNSEEN_LOADS.includes(id) || text.startsWith('Could not resolve')) why = IMPORT_RULE
   if (text.startsWith('Top-level await')) why = 'await cannot be used at the top level; move it into an async apply'
   if (!location) return `${file}: ${why}`
-  return `${file}:${location.line}:${location.column + 1}: ${why}\n  ${location.lineText.trim().slice(0, 160)}`
+  return `${file}:${location.line}:${location.column + 1}: ${why}\n${quoteLine(location.lineText)}`
 }
