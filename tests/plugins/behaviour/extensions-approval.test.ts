@@ -2,7 +2,8 @@ import { definePlugin } from 'dsh'
 import { expect, test } from 'vitest'
 import { startDsh } from '../../support/harness.ts'
 
-const source = (says) => `export default {
+const source = (says) => `// @ts-nocheck
+export default {
   name: 'dice',
   inject: ['commands'],
 ${'  // A long file is shown whole.\n'.repeat(1000)}  apply: (ctx) => ctx.commands.register({ name: 'roll', description: '', run: () => '${says}' }),

@@ -9,7 +9,8 @@ const start = (options) => startDsh({ config: allowing('extension_run', 'extensi
 const ROW = 'extension-stamp: { use: ./.dsh/plugins/stamp.ts }'
 
 /** Marks each result, so a second copy would show. */
-const stamp = (mark) => `export default { name: 'stamp', apply(ctx) {
+const stamp = (mark) => `// @ts-nocheck
+export default { name: 'stamp', apply(ctx) {
   ctx.on('tools/post-execute', async (call, next) => {
     const result = await next()
     return { ...result, content: [...result.content, { type: 'text', text: '<${mark}>' }] }

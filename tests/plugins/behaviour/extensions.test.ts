@@ -7,8 +7,9 @@ const ALLOWED = { preset: 'creator', permissions: { allow: ['extension_run'] } }
 const start = (options = {}) => startDsh({ config: ALLOWED, ...options })
 const offered = (dsh) => dsh.model.requests.at(-1).tools.map(({ name }) => name)
 
-const plugin = (body, inject = ['tools']) => `import { definePlugin, Schema } from 'dsh'
-export default definePlugin({ name: 'x', inject: ${JSON.stringify(inject)}, apply(ctx) {
+// The check of types takes a second, and has its own tests.
+const plugin = (body, inject = ['tools']) => `// @ts-nocheck
+import { definePlugin, Schema } from 'dsh'; export default definePlugin({ name: 'x', inject: ${JSON.stringify(inject)}, apply(ctx) {
 ${body}
 } })
 `
@@ -121,7 +122,7 @@ describe('running', () => {
     await install(dsh, 'dice', tool('dice', '4'))
     const updates = [
       [plugin("throw new Error('bad update')"), /dice\.ts:3:\d+: bad update/],
-      [`\nnull.x\n${tool('dice', '5')}`, /dice\.ts:2:\d+: Cannot read/],
+      [`// @ts-nocheck\nnull.x\n${tool('dice', '5')}`, /dice\.ts:2:\d+: Cannot read/],
       ['export default 1', /exports no plugin/],
       [plugin('', ['nothing']), /would lack nothing/],
       [tool('extension_stop', 'no'), /"extension_stop" is reserved/],
