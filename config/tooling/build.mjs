@@ -112,7 +112,7 @@ const onDemand = {
     }))
     onLoad({ filter: /.*/, namespace: 'on-demand' }, ({ path }) => {
       const file = `${/^(@[^/]+\/)?[^/]+/.exec(path)[0].replace('@', '').replace('/', '-')}.cjs`
-      wanted.set(file, [...(wanted.get(file) ?? []), path].toSorted())
+      wanted.set(file, [...new Set([...(wanted.get(file) ?? []), path])].toSorted())
       return { contents: `module.exports = require('./lib/${file}')['${path}']()` }
     })
   },
@@ -145,11 +145,18 @@ const { code: bin } = await bundle({
   define: { BUILD: `"${hash}"` },
   banner: { js: '#!/usr/bin/env node' },
 })
+// A confined plugin's process gets a copy of this and of the libraries that it names.
+const confined = await bundle({
+  entryPoints: ['plugins/behaviour/confined/child/startup.ts'],
+  plugins: [withoutHttp2, onDemand],
+  banner: { js: "'use strict';" },
+})
 const libraries = await Promise.all([...wanted].map(library))
 
 for (const file of readdirSync('dist/lib')) if (file.endsWith('.cjs') && !wanted.has(file)) rmSync(`dist/lib/${file}`)
 rmSync('dist/.cache', { recursive: true, force: true })
 emit('dist/licenses.txt', notices(root, [...Object.keys(inputs), ...libraries.flat()]))
 emit('dist/.sources.json', JSON.stringify({ builtAt, plugins: pluginSources(inputs) }))
+emit('dist/confined.cjs', confined.code)
 emit('dist/main.cjs', main)
 emit('dist/dsh.cjs', bin, 0o755)

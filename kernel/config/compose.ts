@@ -30,6 +30,7 @@ export interface Row {
   readonly config: Tree | undefined
   readonly host: boolean
   readonly required: boolean
+  readonly sandbox?: boolean
   /** Service name to label. */
   readonly isolate: Readonly<Record<string, string>>
   readonly intercept: Readonly<Record<string, JsonObject>>
@@ -41,6 +42,7 @@ export const RowSchema = Schema.object({
   config: Schema.any().description('Merged into the config that lower layers gave this row.'),
   enabled: Schema.boolean().description('With false, the row is off and keeps its settings.'),
   required: Schema.boolean().description('Do not start, and run no tool, without this plugin.'),
+  sandbox: Schema.boolean().description("Run the plugin confined, in each session's sandbox."),
   scope: Schema.union(['host', 'preset']).description('Where a new row is mounted.'),
   isolate: Schema.dict(Schema.string()).description('Rows that give a service one label share a private instance.'),
   intercept: Schema.dict(Schema.dict(Schema.any<Json>())).description("Settings for this row's calls to a service."),
@@ -81,7 +83,7 @@ export function compose(
     const fields: Branches = entry.value instanceof Map ? entry.value : new Map()
     const checked = check(RowSchema, entry.value instanceof Map ? plain(entry) : {})
     if ('problem' in checked) throw mistake(nearest(entry, checked.path).at, checked.problem)
-    const { use, enabled, required, scope, isolate, intercept } = checked.value
+    const { use, enabled, required, sandbox, scope, isolate, intercept } = checked.value
     if (use) skipped.delete(id)
     if (use && safeMode && !vocabulary.builtins.includes(use)) {
       skipped.add(id)
@@ -109,6 +111,7 @@ export function compose(
       config: config ? merge(lower?.config, config, appends, id) : lower?.config,
       host: lower?.host ?? (layer.kind === 'host' || scope === 'host'),
       required: Boolean(lower?.required || required),
+      sandbox: sandbox ?? lower?.sandbox,
       isolate: { ...lower?.isolate, ...isolate },
       intercept: { ...lower?.intercept, ...intercept },
     })

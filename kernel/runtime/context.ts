@@ -60,6 +60,8 @@ export interface BaseContext extends Dispatcher {
   inject<const S extends keyof Services>(names: readonly S[], apply: (ctx: Context<S>) => void): unknown
   /** Starts another plugin as a part of this one, and unloads it with this one. */
   plugin(plugin: Plugin, config?: JsonObject): unknown
+  /** A context whose registrations and listeners belong to a scope below this one. */
+  extend(own: { scope: Scope }): this
   /** A context in which the service `name` is a separate instance, shared by contexts with the same label. */
   isolate(name: keyof Services, label?: symbol): this
   /** A context whose calls to the service `name` carry these settings. */
@@ -112,6 +114,8 @@ export interface ScopeRow {
   id: string
   use: Plugin | { source: string }
   config?: JsonObject
+  /** Runs the source confined. */
+  sandbox?: boolean
 }
 
 export interface Plugin<C = never> {

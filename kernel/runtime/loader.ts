@@ -131,7 +131,7 @@ export class Loader {
   }
 
   private supervisorOf({ row, compiled }: Candidate, scope: Scope): Promise<Supervisor> | undefined {
-    if (!compiled || Object.hasOwn(this.options.builtins, sourceName(row))) return
+    if (!compiled || row.sandbox || Object.hasOwn(this.options.builtins, sourceName(row))) return
     const [ctx, owner] = [this.root as unknown as BaseContext, () => this.owner.getStore()]
     return this.options.supervise?.({ id: row.id, compiled, onHost: !scope.parent, ctx, owner })
   }

@@ -43,9 +43,9 @@ export class ScopeNode implements LoadedScope {
 
   mount(rows: readonly ScopeRow[]): Promise<readonly Change[]> {
     const { cwd } = this.ctx.kernel
-    const full = rows.map(({ id, use, config }): Row => {
+    const full = rows.map(({ id, use, config, sandbox }): Row => {
       const defaults = { host: false, required: false, isolate: {}, intercept: {} }
-      return { id, use, at: id, dir: cwd, config: config && treeOf(config, id), ...defaults }
+      return { id, use, sandbox, at: id, dir: cwd, config: config && treeOf(config, id), ...defaults }
     })
     const done = this.queue.then(() => this.loader.transact(new Map([[this, this.disposal ? [] : full]])))
     this.queue = done.catch(() => {})

@@ -23,6 +23,8 @@ export interface LoadOptions extends Pick<Kernel, 'cwd' | 'dirs'> {
   readonly instrument?: Rewrite
   /** For an outside plugin, before any of it runs. */
   supervise?(plugin: Outside): Promise<Supervisor>
+  /** The plugin that stands in for a row with `sandbox: true`, none of whose own code runs in this process. */
+  confine?(row: Row, compiled: Compiled): Promise<Plugin>
   /** How long a plugin may take to start or stop. */
   readonly startMs: number
 }
@@ -44,7 +46,7 @@ export const sourceName = ({ use }: Row): string => (typeof use === 'string' ? u
 
 /** Reads and compiles what a row names, unless `last` is still current. Runs none of it. */
 export async function readCandidate(row: Row, options: LoadOptions, last?: Candidate): Promise<Candidate> {
-  const { use, dir, required, isolate, intercept } = row
+  const { use, dir, required, sandbox, isolate, intercept } = row
   const { dirs, instrument } = options
   let compiled: Compiled | undefined
   if (typeof use === 'string') {
@@ -65,7 +67,7 @@ export async function readCandidate(row: Row, options: LoadOptions, last?: Candi
   return {
     row,
     compiled,
-    signature: JSON.stringify([sourceName(row), config, required, isolate, intercept, compiled?.code]),
+    signature: JSON.stringify([sourceName(row), config, required, !sandbox, isolate, intercept, compiled?.code]),
   }
 }
 
@@ -82,6 +84,11 @@ export async function loadVersion(candidate: Candidate, options: LoadOptions, by
 async function load(candidate: Candidate, options: LoadOptions, by?: Supervisor): Promise<Version> {
   const { row, compiled } = candidate
   const builtin = typeof row.use === 'string' && Object.hasOwn(options.builtins, row.use) && options.builtins[row.use]
+  if (row.sandbox) {
+    if (builtin || !compiled || !options.confine)
+      throw mistake(row.at, `"${row.id}" is no file, folder or package, so it cannot have "sandbox: true"`)
+    return { ...candidate, plugin: await options.confine(row, compiled), config: undefined }
+  }
   let plugin = row.use as Plugin
   try {
     if (compiled) plugin = evaluate(compiled, by?.deadline('start', options.startMs) ?? options.startMs, by)

@@ -36,6 +36,7 @@ export function bootOptions(launch: Launch): BootOptions {
     host: join(dirs.install, 'presets/hosts', `${launch.host}.yaml`),
     builtinSource: (name) => checkout.changedSource(name),
     builtinFiles: () => checkout.files(),
+    confine: async (row, compiled) => (await import('../behaviour/confined/startup.ts')).confine(row, compiled),
     setUp: (ctx) => manifests.forEach((manifest) => manifest.setUp?.(ctx, launch, launcher)),
     beforeReload() {
       checkout.enable()

@@ -9,7 +9,8 @@ export default definePlugin({ name: 'dice', inject: ['tools'], apply(ctx) {
 } })
 `
 const define = ['extension_define', { name: 'dice', source: SOURCE }]
-const [run, save] = ['extension_run', 'extension_save'].map((tool) => [tool, { name: 'dice' }])
+const run = ['extension_run', { name: 'dice', host: true }]
+const save = ['extension_save', { name: 'dice' }]
 const roll = ['dice', {}]
 const done = { text: 'Done.' }
 

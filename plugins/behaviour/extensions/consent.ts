@@ -2,7 +2,7 @@
 import { DshError, type Awaitable, type Context } from 'dsh'
 import { sha256 } from '../../lib/files.ts'
 import type { Agent } from '../../core/agent/contract.ts'
-import type { AskDetail } from '../../safety/permission/contract.ts'
+import type { AskDetail, Risk } from '../../safety/permission/contract.ts'
 import type { ToolCall } from '../../core/tools/contract.ts'
 import type { Version } from './state.ts'
 
@@ -13,20 +13,26 @@ interface Requirement {
   reason: string | undefined
   /** Whether an allow rule that matches the call is enough. */
   liftable: boolean
+  confined: boolean
+  /** By default, `unconfined`. */
+  risk?: Risk
+  /** For a confined run, the reasons to ask that going ahead settles. */
+  lifted?: readonly string[]
 }
 
 export class Consent {
   /** By the call's arguments, which are one object from the verdict to the execution. */
-  private readonly checked = new WeakMap<ToolCall['args'], Version>()
+  private readonly checked = new WeakMap<ToolCall['args'], Requirement>()
 
   constructor(private readonly ctx: Context) {}
 
   /** If `judge` throws, the call is refused and nobody is asked. */
-  require(tool: string, judge: (agent: Agent, name: string) => Awaitable<Requirement>): void {
+  require(tool: string, judge: (agent: Agent, name: string, call: ToolCall) => Awaitable<Requirement>): void {
     this.ctx.on('tools/pre-execute', async (call, next) => {
       if (call.tool.name !== tool) return next()
-      const { version, reason, liftable } = await judge(call.agent, String(call.args.name))
-      this.checked.set(call.args, version)
+      const requirement = await judge(call.agent, String(call.args.name), call)
+      const { version, reason, liftable, risk = 'unconfined' } = requirement
+      this.checked.set(call.args, requirement)
       const verdict = await next()
       if (!reason || verdict.kind === 'deny') return verdict
       // An approval for the session covers every ask with the same reason, and version numbers can be reused.
@@ -34,7 +40,7 @@ export class Consent {
       const other = verdict.kind === 'ask' ? verdict : undefined
       const detail: AskDetail = {
         liftable: liftable && (!other || other.detail?.liftable === true),
-        risk: 'unconfined',
+        risk,
       }
       return { kind: 'ask', reason: other ? `${exact}; ${other.reason}` : exact, detail, args: verdict.args }
     })
@@ -50,9 +56,9 @@ export class Consent {
   }
 
   /** A program may define a newer version while the call waits; this is still the one that was judged. */
-  version({ args }: ToolCall): Version {
-    const version = this.checked.get(args)
-    if (!version) throw new DshError('denied', 'Denied: a plugin skipped the approval that this call needs.')
-    return version
+  judged({ args }: ToolCall): Requirement {
+    const requirement = this.checked.get(args)
+    if (!requirement) throw new DshError('denied', 'Denied: a plugin skipped the approval that this call needs.')
+    return requirement
   }
 }

@@ -5,7 +5,7 @@ import { registerReference } from './reference.ts'
 import { registerSave } from './tool-save.ts'
 import { registerTools } from './tools.ts'
 
-const GUIDE = `When your tools fall short, write yourself a plugin: extension_define stores it, and extension_run starts it for this session once the user approves. It is one TypeScript file that imports only 'dsh' and node: modules, and it runs outside the sandbox, so never use one to get round a denial.
+const GUIDE = `When your tools fall short, write yourself a plugin: extension_define stores it, and extension_run starts it for this session, in the sandbox. It is one TypeScript file that imports only 'dsh' and node: modules. Never use one to get round a denial.
 
 import { definePlugin, Schema } from 'dsh'
 export default definePlugin({
@@ -44,6 +44,12 @@ export default definePlugin({
       const working = agent.busy && turn && !turn.end && !turn.suspended
       if (!working) return agent.runMaintenance(() => mounts.reconcile(agent))
     })
+    ctx.on('confined/owner', (scope, row) => mounts.ownerOf(scope, row))
+    ctx.on('confined/abandoned', (agent, row, why) => mounts.abandon(agent, row, why))
+    // The session's copy holds the names that the project's copy is about to register.
+    ctx.on('confined/starting', (agent, row) =>
+      mounts.ownerOf(agent.scope, row) ? mounts.reconcile(agent) : undefined,
+    )
     ctx.on('agent/close', (agent) => mounts.forget(agent))
     ctx.on('kernel/changed', (changes) => {
       if (changes.some(({ scope }) => scope === ctx.scope.name)) mounts.invalidate()

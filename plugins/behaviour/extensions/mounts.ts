@@ -2,11 +2,18 @@
 import { DshError, type Context, type PluginStatus, type Scope } from 'dsh'
 import { taskQueue } from '../../lib/waits.ts'
 import type { Agent } from '../../core/agent/contract.ts'
-import { stateOf, rowId, type Version } from './state.ts'
+import type { RowOwner } from '../confined/contract.ts'
+import { permit } from './permit.ts'
+import { stateOf, rowId, type Run } from './state.ts'
 
 /** What this process has done to one scope. */
 interface Mounted {
-  versions: readonly Version[]
+  readonly agent: Agent
+  versions: readonly Run[]
+  /** What a transaction is putting in their place. */
+  coming: readonly Run[]
+  /** By row, why a confined one is not started again. */
+  readonly abandoned: Map<string, string>
   /** Why a source could not be restarted. It is not retried automatically. */
   readonly failures: Map<string, string>
   /** The state's stamp when the scope last matched the log. */
@@ -15,7 +22,7 @@ interface Mounted {
   readonly queue: ReturnType<typeof taskQueue>
 }
 
-const keyOf = ({ name, source }: Version): string => `${name} ${source}`
+const keyOf = ({ name, confined, source }: Run): string => `${name} ${confined} ${source}`
 
 export class Mounts {
   private readonly scopes: Map<Scope, Mounted>
@@ -54,7 +61,21 @@ export class Mounts {
     return Boolean(scope.parent && this.statusIn(scope.parent, name))
   }
 
-  failure({ scope }: Agent, version: Version): string | undefined {
+  ownerOf(scope: Scope, row: string): RowOwner | undefined {
+    const { agent, coming } = this.scopes.get(scope) ?? {}
+    const version = coming?.find(({ name }) => rowId(name) === row)
+    return agent && version && { agent, permit: () => permit(agent, version) }
+  }
+
+  abandon({ scope }: Agent, row: string, why: string): void {
+    this.scopes.get(scope)?.abandoned.set(row, why)
+  }
+
+  abandoned({ scope }: Agent, name: string): string | undefined {
+    return this.scopes.get(scope)?.abandoned.get(rowId(name))
+  }
+
+  failure({ scope }: Agent, version: Run): string | undefined {
     return this.scopes.get(scope)?.failures.get(keyOf(version))
   }
 
@@ -85,24 +106,27 @@ export class Mounts {
   }
 
   /** Mounts this version in place of any other. If that fails, the scope stays as it was, and this says why. */
-  start(agent: Agent, version: Version): Promise<string | undefined> {
+  start(agent: Agent, version: Run): Promise<string | undefined> {
     return this.enqueue(agent, async (mounted) => {
+      const others = mounted.versions.filter(({ name }) => name !== version.name)
+      if (mounted.abandoned.has(rowId(version.name))) await this.replace(agent, mounted, others)
       const problem = await this.attempt(agent, mounted, version)
       if (problem === undefined) mounted.failures.delete(keyOf(version))
       return problem
     })
   }
 
-  private enqueue<T>({ scope }: Agent, work: (mounted: Mounted) => Promise<T>): Promise<T> {
-    const mounted = this.scopes.get(scope) ?? { versions: [], failures: new Map(), queue: taskQueue() }
-    this.scopes.set(scope, mounted)
+  private enqueue<T>(agent: Agent, work: (mounted: Mounted) => Promise<T>): Promise<T> {
+    const fresh = { agent, versions: [], coming: [], failures: new Map(), abandoned: new Map(), queue: taskQueue() }
+    const mounted = this.scopes.get(agent.scope) ?? fresh
+    this.scopes.set(agent.scope, mounted)
     return mounted.queue(() => work(mounted))
   }
 
-  private async attempt(agent: Agent, mounted: Mounted, version: Version): Promise<string | undefined> {
+  private async attempt(agent: Agent, mounted: Mounted, version: Run): Promise<string | undefined> {
     const before = mounted.versions
     const current = before.find(({ name }) => name === version.name)
-    if (current?.source === version.source && this.status(agent, version.name)) return
+    if (current && keyOf(current) === keyOf(version) && this.status(agent, version.name)) return
     const after = current ? before.map((one) => (one === current ? version : one)) : [...before, version]
     const problem = await this.replace(agent, mounted, after).then(
       (errors) => errors.get(rowId(version.name)) ?? this.whyUnstoppable(agent, version.name),
@@ -113,8 +137,11 @@ export class Mounts {
   }
 
   /** Returns the errors by row id. */
-  private async replace({ scope }: Agent, mounted: Mounted, versions: readonly Version[]) {
-    const changes = await scope.mount(versions.map(({ name, source }) => ({ id: rowId(name), use: { source } })))
+  private async replace({ scope }: Agent, mounted: Mounted, versions: readonly Run[]) {
+    mounted.coming = versions
+    const rows = versions.map(({ name, source, confined }) => ({ id: rowId(name), use: { source }, sandbox: confined }))
+    const changes = await scope.mount(rows)
+    for (const { id } of changes) mounted.abandoned.delete(id)
     mounted.versions = versions
     return new Map(changes.map(({ id, error }) => [id, error]))
   }

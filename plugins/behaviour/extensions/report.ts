@@ -16,6 +16,8 @@ export function report(ctx: Context<'tools'>, mounts: Mounts, agent: Agent, exte
   const newer = newest.source === running.source ? '' : ` Version ${newest.version} is stored, and not running.`
   const subject = `${name} version ${running.version}`
   if (!status) return `${subject} is not running: ${mounts.failure(agent, running) ?? 'it has failed'}.${newer}`
+  const abandoned = mounts.abandoned(agent, name)
+  if (abandoned) return `${subject} has stopped: ${abandoned}.${newer}`
   if (status.state === 'waiting') {
     const services = status.waitsFor.map((service) => JSON.stringify(service)).join(' and ')
     return `${subject} has not started: it waits for the service ${services}. See extension_services.${newer}`
@@ -32,5 +34,5 @@ export function report(ctx: Context<'tools'>, mounts: Mounts, agent: Agent, exte
     ...status.provides.map((service) => `service ${service}`),
   ]
   const offer = provided.length ? `It provides: ${provided.join(', ')}.` : 'It provides no tool, command or service.'
-  return `${subject} is running. ${offer}${newer}`
+  return `${subject} is running${running.confined ? ', confined' : ''}. ${offer}${newer}`
 }

@@ -5,7 +5,7 @@ import { dirname, join } from 'node:path'
 import { configFile, DshError, type Context } from 'dsh'
 import { replaceFile } from '../../lib/files.ts'
 import type { SettingsFile } from '../../core/settings/contract.ts'
-import { rowId, type Version } from './state.ts'
+import { rowId, type Run, type Version } from './state.ts'
 
 export interface FileChange {
   readonly path: string
@@ -17,6 +17,8 @@ export interface FileChange {
 export interface SavePlan {
   readonly plugin: FileChange
   readonly config: SettingsFile
+  /** A row that is confined stays so. */
+  readonly confined: boolean
 }
 
 type Host = Context<'trust' | 'settings'>
@@ -30,7 +32,7 @@ export function savePaths(project: string, name: string): [plugin: string, confi
 /** Changes nothing. A file may be replaced only while it holds one of the session's `own` versions. */
 export async function planSave(
   { trust, settings }: Host,
-  { name, source }: Version,
+  { name, source, confined }: Run,
   own: readonly Version[],
 ): Promise<SavePlan> {
   const [plugin] = savePaths(trust.project, name)
@@ -42,11 +44,11 @@ export async function planSave(
   const config = await settings.open('project')
   const row = ['plugins', rowId(name)]
   const entry = config.get(row)
-  if (entry === undefined) config.set(row, { use: useOf(name) })
+  if (entry === undefined) config.set(row, { use: useOf(name), ...(confined && { sandbox: true }) })
   else if (typeof entry !== 'object' || config.get([...row, 'use']) !== useOf(name)) {
     throw new DshError('bad-config', `${config.path} already has another row "${rowId(name)}", so nothing was saved.`)
-  }
-  return { plugin: { path: plugin, before, after: source }, config }
+  } else if (confined && config.get([...row, 'sandbox']) !== true) config.set([...row, 'sandbox'], true)
+  return { plugin: { path: plugin, before, after: source }, config, confined: config.get([...row, 'sandbox']) === true }
 }
 
 /** The plugin comes first, so that the config never names a file that is not there. */

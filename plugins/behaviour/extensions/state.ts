@@ -11,10 +11,14 @@ declare module '../../core/session/contract.ts' {
   interface LogEvents {
     /** Versions of one name count from 1. */
     'extensions/define': Named & { version: number; source: string }
-    /** A person or a rule let this version run. Synced before any of it is evaluated. */
+    /** A person or a rule let this version run on the host. Synced before any of it is evaluated. */
     'extensions/approve': Named & { version: number }
-    /** This version started, in place of any other. */
+    /** This version started on the host, in place of any other. */
     'extensions/run': Named & { version: number }
+    /** This version may run confined. A person or a rule has `lifted` these reasons to ask, if there were any. */
+    'extensions/permit': Named & { version: number; lifted: readonly string[] }
+    /** This version started confined, in place of any other. */
+    'extensions/run-confined': Named & { version: number }
     'extensions/stop': Named
     'extensions/remove': Named
     /** This version was written to the project. */
@@ -28,13 +32,22 @@ export interface Version {
   readonly source: string
 }
 
+/** A version, and where it runs. */
+export type Run = Version & { readonly confined: boolean }
+
 export interface Extension {
   readonly versions: Version[]
   newest: Version
-  /** Oldest approval first. */
+  /** For the host, oldest approval first. */
   readonly approved: Version[]
   /** What is meant to run. This process may not have started it yet. */
-  running?: Version
+  running?: Run
+  /** The last version to start ran on the host. */
+  onHost?: boolean
+  /** The last version that was allowed to start. */
+  tried?: Version
+  /** By source, the reasons to ask that are settled for a confined run. */
+  readonly lifted: Map<string, readonly string[]>
   saved?: Version
 }
 
@@ -53,15 +66,19 @@ const projection: Projection<ExtensionState> = {
     const known = extensions.get(name)
     if (type === 'extensions/define') {
       const newest = { name, version: data.version, source: data.source }
-      const extension = known ?? { versions: [], approved: [], newest }
+      const extension: Extension = known ?? { versions: [], approved: [], lifted: new Map(), newest }
       extension.versions.push((extension.newest = newest))
       extensions.set(name, extension)
       return
     }
     if (!known) return
     const named = 'version' in data ? known.versions[data.version - 1] : undefined
-    if (type === 'extensions/approve' && named) known.approved.push(named)
-    if (type === 'extensions/run' && named && isApproved(known, named)) known.running = named
+    if (type === 'extensions/approve' && named) known.approved.push((known.tried = named))
+    if (type === 'extensions/permit' && named)
+      known.lifted.set((known.tried = named).source, [...(known.lifted.get(named.source) ?? []), ...data.lifted])
+    const confined = type === 'extensions/run-confined'
+    if (named && (confined || (type === 'extensions/run' && isApproved(known, named))))
+      Object.assign(known, { running: { ...named, confined }, onHost: !confined })
     if (type === 'extensions/stop') known.running = undefined
     if (type === 'extensions/remove') extensions.delete(name)
     if (type === 'extensions/save') known.saved = named

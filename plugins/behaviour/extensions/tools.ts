@@ -1,9 +1,12 @@
 // The tools that run, stop, remove and list extensions.
 import { DshError, Schema, type Context } from 'dsh'
+import { quoted } from '../../lib/text.ts'
 import type { Agent } from '../../core/agent/contract.ts'
 import type { Consent } from './consent.ts'
 import { extensionOf, FORMAT, isApproved, stateOf, type Extension } from './state.ts'
 import type { Mounts } from './mounts.ts'
+import { Output } from './output.ts'
+import { obstaclesTo, UNCONFINED } from './permit.ts'
 import { report } from './report.ts'
 import { reviewRun } from './review.ts'
 import { registerDefine } from './tool-define.ts'
@@ -15,16 +18,21 @@ export const byName = {
 
 export function registerTools(ctx: Context<'tools'>, mounts: Mounts, consent: Consent): void {
   const { kernel, tools } = ctx
+  const output = new Output(ctx)
   const find = (agent: Agent, name: string): Extension => extensionOf(kernel, agent, name)
   const statusOf = (agent: Agent, name: string): string => report(ctx, mounts, agent, find(agent, name))
 
   tools.register({
     name: 'extension_list',
-    description: "List this session's extensions. With name, show its newest source too.",
+    description: "List this session's extensions. With name, show its output, errors and newest source too.",
     parameters: Schema.object({ name: Schema.string() }),
     readOnly: true,
     execute({ name }, { agent }) {
-      if (name) return `${statusOf(agent, name)}\n\n${find(agent, name).newest.source}`
+      if (name) {
+        const printed = output.of(agent, name)
+        const latest = printed && `\n\nIts latest output and errors:${quoted(printed)}`
+        return `${statusOf(agent, name)}${latest}\n\n${find(agent, name).newest.source}`
+      }
       const lines = [...stateOf(agent).extensions.keys()].map((one) => statusOf(agent, one))
       return lines.join('\n') || 'This session has no extensions.'
     },
@@ -32,30 +40,45 @@ export function registerTools(ctx: Context<'tools'>, mounts: Mounts, consent: Co
 
   registerDefine(ctx, mounts)
 
-  consent.require('extension_run', (agent, name) => {
+  consent.require('extension_run', async (agent, name, call) => {
     const extension = find(agent, name)
     if (mounts.superseded(agent, name)) {
       const next = 'Update it with extension_save, or use another name.'
       throw new DshError('saved', `${name} runs as a project plugin, and two copies would clash. ${next}`)
     }
-    const { newest } = extension
-    const reason = `running ${name} version ${newest.version} gives the agent's code the same access as dsh, outside the sandbox`
-    return { version: newest, reason: isApproved(extension, newest) ? undefined : reason, liftable: true }
+    const { newest: version } = extension
+    const running = `running ${name} version ${version.version}`
+    if (call.args.host) {
+      const reason = `${running} gives the agent's code the same access as dsh, outside the sandbox`
+      return { version, reason: isApproved(extension, version) ? undefined : reason, liftable: true, confined: false }
+    }
+    const obstacles = await obstaclesTo(agent, name)
+    const open = obstacles.filter(({ key }) => !extension.lifted.get(version.source)?.includes(key))
+    // A rule that allows this call allows any code on the host. So it is honoured, and a yes here never writes one.
+    const settled = !open.length || (await agent.scope.serial('rules/findings', call))?.allowedBy
+    const reason = settled ? undefined : `${running} needs a yes: ${open.map((one) => one.reason).join('; ')}`
+    const risk = open.some(({ key }) => key === UNCONFINED) ? 'unconfined' : 'workspace'
+    return { version, reason, liftable: false, confined: true, risk, lifted: open.map(({ key }) => key) }
   })
   tools.register({
     name: 'extension_run',
-    description: "Start an extension's newest version. If that fails, the old one keeps running.",
-    ...byName,
-    preview: ({ name }, call) => reviewRun(find(call.agent, name), consent.version(call)),
+    description: "Start an extension's newest version, in the sandbox. If that fails, the old one keeps running.",
+    parameters: Schema.object({
+      name: Schema.string().required(),
+      host: Schema.boolean().description('Run it inside dsh, unconfined; asks the user'),
+    }),
+    summary: ({ name }) => name,
+    preview: ({ name }, call) => reviewRun(find(call.agent, name), consent.judged(call).version),
     async execute({ name }, call) {
       const { agent } = call
-      const chosen = consent.version(call)
+      const { version: chosen, confined, lifted = [] } = consent.judged(call)
       const data = { format: FORMAT, name, version: chosen.version }
-      if (find(agent, name).approved.at(-1) !== chosen) agent.session.append(ctx, 'extensions/approve', data)
+      if (confined) agent.session.append(ctx, 'extensions/permit', { ...data, lifted })
+      else if (find(agent, name).approved.at(-1) !== chosen) agent.session.append(ctx, 'extensions/approve', data)
       await agent.session.sync()
-      const problem = await mounts.start(agent, chosen)
+      const problem = await mounts.start(agent, { ...chosen, confined })
       if (problem === undefined) {
-        agent.session.append(ctx, 'extensions/run', data)
+        agent.session.append(ctx, confined ? 'extensions/run-confined' : 'extensions/run', data)
         return statusOf(agent, name)
       }
       const { running } = find(agent, name)

@@ -1,4 +1,6 @@
 import { definePlugin, DshError, Schema } from 'dsh'
+import type { Stop } from '../../core/agent/contract.ts'
+import type { Usage } from '../../core/model/contract.ts'
 
 /** Stops a turn once it has spent its budget. */
 export default definePlugin({
@@ -6,10 +8,13 @@ export default definePlugin({
   Config: Schema.object({ max: Schema.number().min(0).description('US dollars in one turn.') }),
   apply(ctx, { max }) {
     if (max === undefined) return
-    ctx.on('agent/pre-step', ({ usage }, next) =>
-      usage.costUsd < max
-        ? next()
-        : { stop: `spent $${Number(usage.costUsd.toFixed(4))} of a budget of $${max}`, code: 'budget' },
+    const check = ({ costUsd }: Usage): Stop | undefined =>
+      costUsd < max
+        ? undefined
+        : { stop: `spent $${Number(costUsd.toFixed(4))} of a budget of $${max}`, code: 'budget' }
+    ctx.on('agent/pre-step', ({ usage }, next) => check(usage) ?? next())
+    ctx.on('guards/budget', (usage, { model, price }) =>
+      price ? check(usage) : { stop: `there is a dollar budget, and ${model} has no known price`, code: 'budget' },
     )
     // Outermost, so that it also sees a fallback model.
     ctx.on(

@@ -1,4 +1,6 @@
 import { definePlugin, Schema } from 'dsh'
+import type { Stop } from '../../core/agent/contract.ts'
+import type { Usage } from '../../core/model/contract.ts'
 import { totalTokens } from '../../core/session/usage.ts'
 
 /** Stops a turn once it has used its tokens. */
@@ -7,9 +9,11 @@ export default definePlugin({
   Config: Schema.object({ max: Schema.natural().min(1).description('Tokens in one turn, in and out, cached too.') }),
   apply(ctx, { max }) {
     if (max === undefined) return
-    ctx.on('agent/pre-step', ({ usage }, next) => {
+    const check = (usage: Usage): Stop | undefined => {
       const used = totalTokens(usage)
-      return used < max ? next() : { stop: `used ${used} tokens of a budget of ${max}`, code: 'budget' }
-    })
+      return used < max ? undefined : { stop: `used ${used} tokens of a budget of ${max}`, code: 'budget' }
+    }
+    ctx.on('agent/pre-step', ({ usage }, next) => check(usage) ?? next())
+    ctx.on('guards/budget', check)
   },
 })

@@ -51,7 +51,7 @@ export async function invoke(
 }
 
 /** Plugins run without a type check, so any value may come back; one that is no output is shown as JSON. */
-function toResult(output: unknown): ToolResult {
+export function toResult(output: unknown): ToolResult {
   const text = (value: string): Content[] => [{ type: 'text', text: value }]
   if (typeof output === 'object' && output && 'content' in output) {
     const { content, isError, code, meta } = output as ToolOutput

@@ -1,6 +1,7 @@
 // The service for secrets. Config names a secret, such as `OPENAI_API_KEY`, and never holds its value.
 import type { Awaitable, Json } from 'dsh'
 import type { Agent } from '../../core/agent/contract.ts'
+import type { Access } from '../../core/tools/contract.ts'
 
 /** In the order in which they are asked. */
 export type CredentialSource = 'environment' | 'store' | 'project .env' | 'user .env' | 'command'
@@ -56,8 +57,9 @@ declare module 'dsh' {
     'credentials/redact'(next: () => Json): Json
     /**
      * serial: the names of the secrets that this text holds, with the sources brought up to date first. Well-known
-     * example keys do not count. With no redactor mounted the result is undefined.
+     * example keys do not count. With no redactor mounted the result is undefined. The files that `access` names
+     * become sources too.
      */
-    'credentials/find'(agent: Agent, text: string): Awaitable<string[]>
+    'credentials/find'(agent: Agent, text: string, access?: Access): Awaitable<string[]>
   }
 }

@@ -72,7 +72,7 @@ export default definePlugin({
       sources.updateNow()
       return redactor.json(next())
     })
-    ctx.on('credentials/find', async (agent, text) => (await update(agent), current().namesIn(text)))
+    ctx.on('credentials/find', async (agent, text, access) => (await update(agent, access), current().namesIn(text)))
 
     ctx.on('agent/open', async (agent) => {
       current()

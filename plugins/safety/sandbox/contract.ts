@@ -8,7 +8,7 @@ import type { Environment, ShellProcess, ShellRequest } from '../../workspace/sh
 export type SandboxStatus =
   { works: true; name: string } | { works: false; name: string; reason: string; remedy: string }
 
-export interface SandboxRequest extends Pick<ShellRequest, 'command' | 'onOutput' | 'signal'> {
+export interface SandboxRequest extends Pick<ShellRequest, 'command' | 'onOutput' | 'onChannel' | 'signal'> {
   /** The whole environment; in a container, it is laid over the image's. */
   env: Environment
   boundary: Boundary

@@ -10,6 +10,7 @@ import { tailOf } from '../../lib/process.ts'
 import { atMost, onAbort, untilAborted } from '../../lib/waits.ts'
 import type { Environment, Exit, ShellProcess } from '../../workspace/shell/contract.ts'
 import { answerLine, CALLER, readCalls } from './calls.ts'
+import { openChannel } from './channel.ts'
 import type { CallResult, RunningSandbox, SandboxRequest } from './contract.ts'
 import { relayedOutputs, sharedOutputs, type OpenOutput } from './outputs.ts'
 import { frame, MONITOR, runLine, settingOf, SUPERVISOR } from './supervisor.ts'
@@ -74,6 +75,7 @@ export class SandboxProcess {
   private readonly streams = new Set<Socket>()
   private idle?: Promise<IdleShell | undefined>
   private readonly relayed: boolean
+  private readonly client: Pick<Launch, 'enter' | 'env'>
   private starting = true
   private failure?: Error
   private setting?: string
@@ -101,6 +103,7 @@ export class SandboxProcess {
     this.slow = slow
     this.container = container
     this.relayed = Boolean(enter)
+    this.client = { enter, env }
     this.openOutput = enter ? relayedOutputs(enter, env) : sharedOutputs(join(folder, 'pipes'), env)
     this.ended = new Promise<void>((resolve) => monitor.on('error', () => resolve()).on('close', resolve)).then(() => {
       this.alive = this.hasProcesses = false
@@ -207,7 +210,9 @@ export class SandboxProcess {
 
   async run(owner: string, cwd: string, request: SandboxRequest): Promise<ShellProcess> {
     this.running++
-    const running = await this.start(owner, cwd, request).catch((error: unknown) => {
+    const running = await (
+      request.onChannel ? this.startWithChannel(owner, cwd, request) : this.start(owner, cwd, request)
+    ).catch((error: unknown) => {
       this.running--
       throw error
     })
@@ -219,6 +224,15 @@ export class SandboxProcess {
       this.idle = this.startIdleShell(cwd, request.env).catch(() => undefined)
     })
     return { exited, kill: running.kill }
+  }
+
+  private async startWithChannel(owner: string, cwd: string, request: SandboxRequest): Promise<ShellProcess> {
+    await this.started(request.signal)
+    const { channel, redirect, close } = await openChannel(this.folder, this.client, this.openOutput)
+    request.onChannel?.(channel)
+    const starting = this.start(owner, cwd, { ...request, command: `${redirect}; ${request.command}` })
+    void starting.then(({ exited }) => exited).then(close, close)
+    return starting
   }
 
   private async start(owner: string, cwd: string, request: SandboxRequest): Promise<ShellProcess> {

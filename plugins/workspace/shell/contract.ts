@@ -1,4 +1,5 @@
 // The service that runs commands. The agent picks the workspace, and with it any sandbox or container.
+import type { Readable, Writable } from 'node:stream'
 import type { Awaitable } from 'dsh'
 import type { Agent } from '../../core/agent/contract.ts'
 
@@ -17,6 +18,20 @@ export interface ShellRequest {
   signal?: AbortSignal
   /** Opens the network, or leaves the sandbox. The caller has had it approved, as a tool does through `access`. */
   escalate?: 'network' | 'full'
+  /** For a program that dsh talks to. It is called before the command starts. */
+  onChannel?(channel: Channel): void
+  /** Rejects with `no-sandbox` rather than run the command unconfined. */
+  confinedOnly?: boolean
+}
+
+/** A command's own line to dsh, apart from its output. It closes when the command exits. */
+export interface Channel {
+  /** What the command reads from descriptor 3. */
+  readonly input: Writable
+  /** What it writes to descriptor 4. */
+  readonly output: Readable
+  /** An empty folder that the command can read and not write, by its path on the host and its path for the command. */
+  readonly folder: { readonly host: string; readonly inside: string }
 }
 
 /** `code` is null when a signal ended the shell. */
@@ -35,6 +50,8 @@ export interface Shell {
    * Rejects, having run nothing, with `bad-command`, `no-workspace`, `no-shell`, `no-sandbox` or the signal's reason.
    */
   spawn(agent: Agent, request: ShellRequest): Promise<ShellProcess>
+  /** Whether a sandbox would keep this agent's commands within limits now. */
+  confines?(agent: Agent): Promise<boolean>
 }
 
 declare module 'dsh' {

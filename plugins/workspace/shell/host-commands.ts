@@ -1,10 +1,14 @@
-import { closeSync } from 'node:fs'
+import type { ChildProcess } from 'node:child_process'
+import { closeSync, mkdtempSync, rmSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
+import type { Duplex } from 'node:stream'
 import { DshError, type Context } from 'dsh'
 import { errnoOf, statAt } from '../../lib/files.ts'
 import { exitOf, startProgram } from '../../lib/process.ts'
 import { onAbort } from '../../lib/waits.ts'
 import type { Agent } from '../../core/agent/contract.ts'
-import type { Environment, ShellProcess, ShellRequest } from './contract.ts'
+import type { Channel, Environment, ShellProcess, ShellRequest } from './contract.ts'
 import { Pipes } from './pipes.ts'
 import { Reaper } from './reaper.ts'
 
@@ -26,14 +30,18 @@ export function hostCommands(ctx: Context): Run {
   ctx.effect(() => () => pipes.close())
   ctx.on('agent/close', (agent) => reaper.release((command) => command.agent === agent.id))
 
-  async function start(agent: Agent, { command, signal }: ShellRequest, env: Environment, launcher: readonly string[]) {
+  async function start(agent: Agent, request: ShellRequest, env: Environment, launcher: readonly string[]) {
+    const { command, signal, onChannel } = request
+    if (request.confinedOnly && !launcher.length) throw unconfined()
     const pipe = await pipes.open(hostEnv)
     try {
       signal?.throwIfAborted()
       // Without a shared pipe, stderr is still read: it carries a syntax error in the first line.
       const argv = [...launcher, 'bash', '--norc', '-c', pipe ? command : `exec 2>&1; ${command}`]
       const output = pipe?.writer ?? 'pipe'
-      const child = await startProgram(argv, { cwd: agent.cwd, env, stdio: ['ignore', output, output] })
+      const channel = onChannel ? (['pipe', 'pipe'] as const) : []
+      const child = await startProgram(argv, { cwd: agent.cwd, env, stdio: ['ignore', output, output, ...channel] })
+      onChannel?.(channelOf(child))
       return { child, leader: child.pid, outputs: pipe ? [pipe.reader] : [child.stdout!, child.stderr!] }
     } catch (error) {
       pipe?.reader.destroy()
@@ -59,6 +67,17 @@ export function hostCommands(ctx: Context): Run {
     })
     return { exited, kill }
   }
+}
+
+export const unconfined = (): DshError =>
+  new DshError('no-sandbox', 'The command did not run: no sandbox would confine it.')
+
+function channelOf(child: ChildProcess): Channel {
+  const [input, output] = child.stdio.slice(3) as [Duplex, Duplex]
+  const folder = mkdtempSync(join(tmpdir(), 'dsh-channel-'))
+  child.once('exit', () => rmSync(folder, { recursive: true, force: true }))
+  for (const stream of [input, output]) stream.on('error', () => {})
+  return { input, output, folder: { host: folder, inside: folder } }
 }
 
 function explain(cause: unknown, agent: Agent, command: string): DshError {

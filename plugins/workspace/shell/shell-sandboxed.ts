@@ -2,7 +2,7 @@ import { definePlugin, DshError } from 'dsh'
 import type { Boundary } from '../../safety/permission/contract.ts'
 import type { ConfinedCommand } from '../../safety/sandbox/contract.ts'
 import type { Environment, ShellProcess, ShellRequest } from './contract.ts'
-import { hostCommands } from './host-commands.ts'
+import { hostCommands, unconfined } from './host-commands.ts'
 import { withoutDesktopVariables } from './desktop-variables.ts'
 import { inherited, withSpawnEvent } from './provider.ts'
 import { scratchEnv } from './scratch-env.ts'
@@ -28,9 +28,10 @@ export default definePlugin({
     const scratch = new WeakMap<Boundary, Environment>()
 
     const shell = withSpawnEvent(async (agent, request) => {
-      const { command, onOutput, signal } = request
+      const { command, onOutput, onChannel, signal } = request
       const given = policy.boundary(agent)
       const boundary = escalated(given, request.escalate)
+      if (request.confinedOnly && boundary.mode === 'danger-full-access') throw unconfined()
       // Only a command that runs on the host has no scratch folders.
       const environment = (folders?: Environment) =>
         agent.scope.waterfall('sandbox/env', agent, folders ? boundary : escalated(given, 'full'), async () => ({
@@ -68,9 +69,12 @@ export default definePlugin({
         },
       }
       return agent.scope.waterfall('sandbox/command', agent, confined, () =>
-        start({ command, onOutput, signal }, confined.boundary),
+        start({ command, onOutput, onChannel, signal }, confined.boundary),
       )
     })
-    ctx.provide('shell', shell)
+    ctx.provide('shell', {
+      ...shell,
+      confines: async (agent) => policy.boundary(agent).mode !== 'danger-full-access' && (await sandbox.status()).works,
+    })
   },
 })

@@ -18,7 +18,7 @@ async function start({ flags, ...options } = {}) {
     async propose(says) {
       const calls = [
         ['extension_define', { name: 'dice', source: source(says) }],
-        ['extension_run', { name: 'dice' }],
+        ['extension_run', { name: 'dice', host: true }],
       ]
       return (await dsh.run('Go.', { calls })).questions[0]
     },

@@ -18,7 +18,7 @@ export default { name: 'stamp', apply(ctx) {
 } }
 `
 const define = (dsh, source) => dsh.call('extension_define', { name: 'stamp', source })
-const run = (dsh) => dsh.call('extension_run', { name: 'stamp' })
+const run = (dsh) => dsh.call('extension_run', { name: 'stamp', host: true })
 const save = (dsh) => dsh.call('extension_save', { name: 'stamp' })
 const marks = async (dsh) => (await dsh.call('extension_list')).text.match(/<\w+>/g)
 
@@ -88,7 +88,7 @@ test('a dsh.yml that is a link stays both', async () => {
   symlinkSync('conf/real.yaml', join(dsh.cwd, 'dsh.yml'))
   await define(dsh, stamp('one'))
   await save(dsh)
-  expect(dsh.get('conf/real.yaml')).toContain(ROW)
+  expect(dsh.get('conf/real.yaml')).toContain(ROW.replace(' }', ', sandbox: true }'))
   expect([lstatSync(join(dsh.cwd, 'dsh.yml')).isSymbolicLink(), dsh.has('dsh.yaml')]).toEqual([true, false])
 })
 

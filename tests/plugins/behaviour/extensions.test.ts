@@ -23,7 +23,7 @@ const traced = (dsh, source) =>
 
 async function install(dsh, name, source) {
   expect(await dsh.call('extension_define', { name, source })).toMatchObject({ isError: false })
-  return dsh.call('extension_run', { name })
+  return dsh.call('extension_run', { name, host: true })
 }
 
 async function resume(dsh, options) {
@@ -109,7 +109,7 @@ describe('running', () => {
     expect((await dsh.call('dice')).text).toBe('6')
     await dsh.call('extension_stop', { name: 'dice' })
     expect(offered(dsh)).not.toContain('dice')
-    expect((await dsh.call('extension_run', { name: 'dice' })).text).toContain('version 2 is running')
+    expect((await dsh.call('extension_run', { name: 'dice', host: true })).text).toContain('version 2 is running')
     await dsh.call('extension_remove', { name: 'dice' })
     expect(offered(dsh)).not.toContain('dice')
     expect((await dsh.call('extension_list')).text).toBe('coin version 1 is running. It provides: tool coin.')
@@ -184,7 +184,7 @@ describe('the log decides what runs', () => {
     expect(notes.filter((text) => /"fragile" could not be started again.*ENOENT/.test(text))).toHaveLength(1)
     expect(dsh.logs.join()).toContain('"fragile" could not be started again')
     dsh.put('needed', '')
-    await dsh.call('extension_run', { name: 'fragile' })
+    await dsh.call('extension_run', { name: 'fragile', host: true })
     expect((await dsh.call('fragile')).text).toBe('ok')
   })
 

@@ -1,0 +1,107 @@
+// The plugin that the host runs for a confined row. It starts the row's real plugin once for each agent that needs it.
+import { definePlugin, DshError, type Context, type Plugin } from 'dsh'
+import type { Agent } from '../../core/agent/contract.ts'
+import { SERVICES, type Host } from './confined.ts'
+import type { RowOwner } from './contract.ts'
+import type { Source } from './files.ts'
+import { Instance } from './instance.ts'
+import { isHidden } from './listeners.ts'
+
+/** The user named the row, so only a missing sandbox needs a yes. */
+async function permitRow(ctx: Context, agent: Agent): ReturnType<RowOwner['permit']> {
+  if (await agent.scope.get('shell')?.confines?.(agent)) return { unconfined: false }
+  const reason = `no sandbox confines commands here, so the plugin "${ctx.row.id}" would run with the user's own access`
+  const answer = await ctx.get('approval')?.request(agent, {
+    text: `Run the plugin "${ctx.row.id}" without a sandbox?`,
+    reason,
+    risk: 'unconfined',
+    preview: `${ctx.row.id}: { sandbox: true }`,
+    covers: `unconfined plugin ${ctx.row.id}`,
+    askOnce: true,
+    personOnly: true,
+  })
+  if (answer?.allow) return { unconfined: true }
+  throw new DshError('no-sandbox', `${reason}, and that was not approved. Use a sandbox, or remove "sandbox: true".`)
+}
+
+/** `strict` makes a failure to start this plugin's own, so that the kernel puts the last good version back. */
+async function runForOwner(ctx: Host, source: Source, owner: RowOwner, strict: boolean): Promise<void> {
+  const instance = new Instance(ctx, source, owner, true)
+  ctx.effect(() => () => instance.close())
+  await (strict ? instance.connect() : instance.revive())
+  ctx.on('agent/prepare', () => instance.revive())
+}
+
+async function runForEachAgent(ctx: Host, source: Source, strict: boolean): Promise<void> {
+  const instances = new Map<Agent, { instance: Instance; started: Promise<string | undefined>; ready?: boolean }>()
+  /** The agents in which a new version has to prove itself. */
+  const served = ctx.row.keep('served', () => new Set<Agent>())
+  ctx.effect(
+    () => async () => void (await Promise.all([...instances.values()].map(({ instance }) => instance.close()))),
+  )
+
+  /** Resolves to why it did not start, if it did not. */
+  function start(agent: Agent): Promise<string | undefined> {
+    const owner = { agent, permit: () => permitRow(ctx, agent) }
+    const instance = new Instance(ctx.extend({ scope: agent.scope }), source, owner, false)
+    async function attempt(): Promise<undefined> {
+      await agent.scope.parallel('confined/starting', agent, ctx.row.id)
+      await instance.connect()
+      served.add(agent)
+      instances.get(agent)!.ready = true
+    }
+    const started = attempt().catch(async (error: unknown) => (await instance.close(), DshError.describe(error)))
+    instances.set(agent, { instance, started })
+    return started
+  }
+
+  async function prepare(agent: Agent): Promise<void> {
+    const known = instances.get(agent)
+    if (known) return known.ready ? known.instance.revive() : void (await known.started)
+    // A fleet's client only follows the log, and the worker runs the plugin.
+    if (ctx.get('agents')?.remote) return
+    const problem = await start(agent)
+    if (problem) ctx.logger.warn('the plugin did not start: %s', problem)
+  }
+
+  ctx.on('agent/prepare', prepare)
+  // A turn's first input comes before `agent/prepare`, and this dispatch does not reach listeners that are added in it.
+  ctx.on('agent/input', async (step, input) => {
+    if (instances.get(step.agent)?.ready) return
+    await prepare(step.agent)
+    const known = instances.get(step.agent)
+    return known?.ready ? known.instance.review(step, input) : undefined
+  })
+  ctx.on('agent/close', async (agent) => {
+    const known = instances.get(agent)
+    served.delete(agent)
+    await known?.instance.close(true)
+    instances.delete(agent)
+  })
+  if (source.required) {
+    ctx.on('tools/guard', async (call) => {
+      const problem = !isHidden(call) && (await instances.get(call.agent)?.started)
+      if (problem) return { kind: 'deny', reason: `the required plugin "${ctx.row.id}" did not start: ${problem}` }
+    })
+  }
+
+  const problem = (await Promise.all([...served].map(start))).find(Boolean)
+  if (problem && strict) throw new DshError('plugin', problem)
+  if (problem) ctx.logger.warn('the plugin did not start: %s', problem)
+}
+
+export function standIn(source: Source): Plugin {
+  // A version that has run is started again when a service is swapped. Failing then would undo that other change.
+  let proven = false
+  // Asked once, since the owner answers for the version that it is mounting at the time.
+  let owner: RowOwner | void
+  return definePlugin({
+    name: 'confined',
+    inject: SERVICES,
+    async apply(ctx) {
+      owner ??= await ctx.scope.serial('confined/owner', ctx.scope, ctx.row.id)
+      await (owner ? runForOwner(ctx, source, owner, !proven) : runForEachAgent(ctx, source, !proven))
+      proven = true
+    },
+  })
+}
