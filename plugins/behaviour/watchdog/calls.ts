@@ -178,7 +178,7 @@ export function guardRegistered(plugin: Watched, noun: string, name: string, val
     return /^(status|panel|mode|presenter)$/.test(noun) ? untilItLoops(value as Handler) : value
   }
   const { tool, run } = Object(value) as { tool?: Tool; run?: Handler }
-  if (noun === 'command' && run) return replacing(value as object, 'run', guarded(run.bind(value), {}))
+  if (noun === 'command' && run) return replacing(value as object, 'run', guarded(run.bind(value), { command: true }))
   if (noun !== 'tool' || !tool) return value
   const execute = guarded(tool.execute.bind(tool) as Handler, { nameOnly: true, timeout: tool.timeout }, false)
   return { ...(value as object), tool: replacing(tool, 'execute', execute) }

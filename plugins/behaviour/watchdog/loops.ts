@@ -102,7 +102,7 @@ function look(asked: Asked, silent: number): void {
   function stop(): void {
     const here = framesBelow(stop, 1).map(placeOf)[0]
     if (here?.plugin !== plugin) return
-    const error = plugin.fault(here.site, `${what}, so it was stopped here. ${advice}`)
+    const error = plugin.fault(here.site, `${what}, so it was stopped here. ${advice}`, asked > 0)
     plugin.looped ||= overdue
     loopErrors.add(error)
     thrown = true

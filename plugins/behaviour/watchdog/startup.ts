@@ -91,6 +91,6 @@ export function supervise(launch: Launch, { id, compiled, onHost, ctx, owner }: 
       for (const ended of await Promise.allSettled([...atStop].map((listener) => listener())))
         if (ended.status === 'rejected') ctx.logger.error('%s', ctx.kernel.explain(ended.reason))
     },
-    unloaded: (values) => leftovers.unloaded(values),
+    unloaded: (values) => (plugin.tell(), leftovers.unloaded(values)),
   }
 }

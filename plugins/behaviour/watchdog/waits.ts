@@ -4,7 +4,7 @@ import { clock } from '../../core/session/clock.ts'
 import { topmost } from '../../core/ui/contributions.ts'
 import { GRACE_MS, isStopping, turnSeconds } from './limits.ts'
 import { isDebugged } from './loops.ts'
-import type { Call, Site, Watched } from './watched.ts'
+import { siteIn, type Call, type Site, type Watched } from './watched.ts'
 
 const TICK_MS = 250
 const NOTICE_SECONDS = 30
@@ -20,6 +20,8 @@ export interface Wait extends Call {
   readonly seconds?: number
   /** It is named and not cut off, because its caller gives up by itself. */
   readonly nameOnly?: boolean
+  /** It is no part of a turn, and may wait for turns or cancel one. */
+  readonly command?: boolean
   /** It waits for `next()`, so any delay is somebody else's. */
   passedOn?: boolean
 }
@@ -51,19 +53,21 @@ function waitsForPerson({ plugin, agent }: Wait): boolean {
 
 function cutOff(wait: Wait, why: string): void {
   const text = `${wait.what} ${why}. Make sure that its promise settles${wait.signal ? ', and heed its signal' : ''}`
+  const { askedAt, reject } = waits.get(wait)!
   if (wait.nameOnly) wait.plugin.warn(wait.site, text)
-  else waits.get(wait)!.reject(wait.plugin.fault(wait.site, text))
+  // Work that was asked to stop shows no error of its own.
+  else reject(wait.plugin.fault(wait.site, text, askedAt !== undefined))
   forget(wait)
 }
 
 function tick(): void {
   for (const [wait, time] of waits) {
-    const { agent, signal, seconds, main } = wait
+    const { agent, signal, seconds, main, command } = wait
     if (main || wait.passedOn) continue
     // What has a signal is told by it. A server that drains lets such work finish.
-    const turn = agent?.session.state.turn
+    const turn = command ? undefined : agent?.session.state.turn
     if (signal ? signal.aborted : isStopping() || (turn?.cancel && !turn.end)) time.askedAt ??= time.ms
-    if (time.askedAt === undefined && (waitsForPerson(wait) || isDebugged())) continue
+    if (time.askedAt === undefined && ((command && agent?.busy) || waitsForPerson(wait) || isDebugged())) continue
     time.ms += TICK_MS
     if (time.ms >= (time.askedAt ?? Infinity) + GRACE_MS) cutOff(wait, 'did not return when it was asked to stop')
     else if (time.ms >= time.limitMs) cutOff(wait, `did not return in ${Math.round(time.ms / 1000)} s`)
@@ -84,9 +88,9 @@ function forget(wait: Wait): void {
 }
 
 /** `--max-seconds` holds also where the turn's own timer does not reach: in a command, and as a turn ends. */
-function limitMsOf({ plugin, agent, signal, seconds = Infinity }: Wait): number {
+function limitMsOf({ plugin, agent, signal, command, seconds = Infinity }: Wait): number {
   const most = signal ? Infinity : turnSeconds(plugin) * 1000
-  const inTurn = most < Infinity && agent?.busy && !agent.session.state.turn?.end
+  const inTurn = most < Infinity && !command && agent?.busy && !agent.session.state.turn?.end
   const used = inTurn ? agent.session.project(clock).turnMs : 0
   return Math.min(seconds * 1000, Math.max(most - used, 0) + GRACE_MS)
 }
@@ -104,5 +108,8 @@ export function bounded<T>(wait: Wait, work: PromiseLike<T>): Promise<T> {
 
 /** A command, or a listener with no signal, learns of a cancel in no other way. */
 export function cancelled(agent: Agent): void {
-  for (const [wait, time] of waits) if (wait.agent === agent && !wait.signal) time.askedAt ??= time.ms
+  for (const [wait, time] of waits) {
+    const byItself = siteIn(wait.plugin)
+    if (wait.agent === agent && !wait.signal && !byItself) time.askedAt ??= time.ms
+  }
 }

@@ -27,6 +27,7 @@ export class Watched {
   /** It has been stopped for looping once, so it gets less time from then on. */
   looped = false
   private readonly faults = new WeakSet<object>()
+  private readonly untold: (() => void)[] = []
   private readonly said = new Set<string>()
 
   constructor(
@@ -58,12 +59,18 @@ export class Watched {
   }
 
   /** An error that the kernel explains as this plugin's. The user is told too, since it may be caught and dropped. */
-  fault(site: Site, text: string): Error {
+  fault(site: Site, text: string, tellAnyway = false): Error {
     const error = new Error(site ? text : this.describe(site, text))
     error.stack = `Error: ${text}\n    at ${site}`
     this.faults.add(error)
-    setImmediate(() => shown.has(error) || this.warn(site, text))
+    this.untold.push(() => void ((tellAnyway || !shown.has(error)) && this.warn(site, text)))
+    setImmediate(() => this.tell())
     return error
+  }
+
+  /** Reports its faults now. */
+  tell(): void {
+    for (const report of this.untold.splice(0)) report()
   }
 
   /** Whether this is one of its faults, and so has been reported. */
