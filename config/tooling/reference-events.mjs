@@ -124,7 +124,15 @@ export function names() {
     return [name, { mode, parameters, returns, async: /^(Awaitable|Promise)</.test(result) }]
   })
   const namesOf = (type) => all(type).map(({ name }) => name)
-  return { events: Object.fromEntries(entries), logEvents: namesOf('LogEvents'), services: namesOf('Services') }
+  const services = all('Services').map(({ name, signature }) => {
+    const type = /: (\w*)/.exec(signature)[1]
+    return [name, type ? [...new Set(namesOf(type))] : []]
+  })
+  return {
+    events: Object.fromEntries(entries),
+    logEvents: namesOf('LogEvents'),
+    services: Object.fromEntries(services),
+  }
 }
 
 export function reference() {

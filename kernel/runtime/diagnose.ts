@@ -11,7 +11,7 @@ export function diagnose(slot: Slot, all: readonly Slot[]): string {
   const [first = ''] = waitsFor
   const hint = provided.includes(first)
     ? '; it is provided where this row cannot see it (see "scope" and "isolate")'
-    : suggest(first, provided)
+    : suggest(first, provided) || '; take it out of inject, or add a plugin that provides it'
   return `plugin "${id}" waits for ${waitsFor.map((name) => `"${name}"`).join(' and ')}, which no running plugin provides${hint}`
 }
 

@@ -32,7 +32,7 @@ export class Registry<T> {
         `the ${this.noun} "${name}" is already registered by "${taken.by}"; rename it, or replace or switch off that row`,
       )
     }
-    value = supervisors.get(row)?.registered(this.noun, name, value) ?? value
+    value = supervisors.get(row)?.registered(this.noun, name, value, row) ?? value
     return ctx.effect(() => {
       own.set(name, { name, value, by: row.id, row })
       return () => void own.delete(name)

@@ -86,7 +86,7 @@ export class Slot {
     const handle = this.handle(version)
     supervisors.set(handle, version.supervisor)
     let ctx = this.ctx
-      .extend({ row: handle, ...(version.compiled && this.nesting(version)) })
+      .extend({ row: handle, ...(version.compiled && this.nesting(version)), ...version.supervisor?.context })
       .intercept('logger', { name: row.id })
     for (const [name, label] of Object.entries(row.isolate)) ctx = ctx.isolate(name, Symbol.for(`${name}@${label}`))
     for (const [name, settings] of Object.entries(row.intercept)) ctx = ctx.intercept(name, settings)
@@ -117,7 +117,7 @@ export class Slot {
   private async start(ctx: unknown, version: Version, plugin: Plugin, config: unknown): Promise<unknown> {
     const began = performance.now()
     const { supervisor } = version
-    const ms = supervisor?.deadline('start', this.startMs) ?? this.startMs
+    const ms = supervisor?.deadline(this.startMs) ?? this.startMs
     try {
       const own = (): unknown => plugin.apply(ctx as never, config as never)
       const apply = supervisor && plugin === version.plugin ? () => supervisor.start(own) : own
@@ -126,7 +126,7 @@ export class Slot {
         if (!(await inTime(result, ms))) throw new Error(`apply did not finish in ${ms / 1000} s`)
         result = await result
       }
-      return typeof result === 'function' ? result : undefined
+      return typeof result === 'function' ? (supervisor?.cleanUp(result) ?? result) : undefined
     } catch (error) {
       if (plugin !== version.plugin && !this.onTrial) throw error
       const message = describeIn(version, error, this.ctx.kernel.cwd) ?? DshError.describe(error)
@@ -142,16 +142,11 @@ export class Slot {
     const { fiber } = this
     const supervisor = this.version?.supervisor
     this.fiber = this.version = undefined
-    if (fiber) await this.stop(fiber.dispose(), supervisor)
+    if (fiber && !(await inTime(Promise.resolve(fiber.dispose()), this.startMs))) {
+      this.ctx.logger.warn('plugin "%s" did not finish unloading in %d s', this.row.id, this.startMs / 1000)
+    }
     if (supervisor && this.kept.size) this.retired.add(supervisor)
     await supervisor?.unloaded([...this.kept.values()].map(({ value }) => value))
-  }
-
-  private async stop(work: unknown, supervisor: Supervisor | undefined): Promise<void> {
-    const ms = supervisor?.deadline('stop', this.startMs) ?? this.startMs
-    if (await inTime(Promise.resolve(work), ms)) return
-    const advice = 'make sure that its clean-up returns'
-    this.ctx.logger.warn('plugin "%s" did not finish unloading in %d s; %s', this.row.id, ms / 1000, advice)
   }
 
   /** Destroys what the row kept across its reloads. */
@@ -160,7 +155,7 @@ export class Slot {
     this.kept.clear()
     for (const { value, destroy } of kept) {
       try {
-        await this.stop(destroy?.(value as never), [...this.retired].at(-1))
+        await inTime(Promise.resolve(destroy?.(value as never)), this.startMs)
       } catch (error) {
         this.ctx.logger.warn('plugin "%s" failed to clean up: %s', this.row.id, DshError.describe(error))
       }
@@ -188,7 +183,7 @@ export class Slot {
         const name = `${sourceName(row)}\0${key}`
         const make = supervisor ? () => supervisor.keep(create) : create
         const value = this.kept.has(name) ? (this.kept.get(name)!.value as T) : make()
-        this.kept.set(name, { value, destroy })
+        this.kept.set(name, { value, destroy: supervisor?.cleanUp(destroy) ?? destroy })
         return value
       },
     }

@@ -7,17 +7,19 @@ export type Listener = (...args: unknown[]) => unknown
 export interface Supervisor {
   /** Ends the module's name in stack traces, so that a frame tells which version it belongs to. */
   readonly tag: string
-  /** What the module sees in place of these globals, and of these modules. */
-  readonly globals: Readonly<Record<string, unknown>>
-  readonly modules: Readonly<Record<string, unknown>>
+  /** What the plugin sees in place of these globals, these modules, and these members of its context. */
+  readonly globals: object
+  readonly modules: object
+  readonly context: object
   /** Around each `apply` of the row's own plugin, and each `create` of `row.keep`. */
   start<T>(apply: () => T): T
   keep<T>(create: () => T): T
   /** These return what is registered in its place. */
   listener(event: string, listener: Listener): Listener
-  registered<T>(noun: string, name: string, value: T): T
-  /** How long a start or a stop may take, given the usual time. */
-  deadline(of: 'start' | 'stop', ms: number): number
+  registered<T>(noun: string, name: string, value: T, row: RowHandle): T
+  cleanUp<T>(undo: T): T
+  /** How long a start may take, given the usual time. */
+  deadline(ms: number): number
   /** Its scope is about to be disposed. */
   closing(): Promise<void>
   /** It has unloaded, or will never start, and its row keeps these values. Called again when the row lets them go. */

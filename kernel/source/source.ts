@@ -156,6 +156,7 @@ export async function compile(target: string, dir: string, source?: string): Pro
     const text = first.text
       .replace(/^Top-level await .*/, 'a plugin cannot await at its top level; await in apply()')
       .replace(/^Could not resolve "(cordis|schemastery)"/, '$&; import Context, Service and Schema from "dsh"')
+      .replace(/^Could not resolve "[^.#][^"]*"$/, '$&; check its name, or install it with npm beside the plugin')
     const files = source === undefined ? [...(local ? [resolve(dir, start)] : []), ...manifest, resolve(dir, file)] : []
     const wanted = files.length ? /^Could not resolve "(\.[^"]+)"/.exec(text)?.[1] : undefined
     if (wanted) files.push(...spellings(resolve(dir, dirname(file), wanted)))
@@ -171,7 +172,7 @@ export function evaluate({ entry, code }: Compiled, deadlineMs: number, supervis
   const module: { exports: { default?: unknown } } = { exports: {} }
   const names = ['module', 'exports', 'require', ...Object.keys(globals)]
   const body = compileFunction(code, names, { filename: STACK_NAME(entry) + tag })
-  const given: Record<string, unknown> = { __proto__: null, ...modules, dsh: api }
+  const given: Record<string, unknown> = { __proto__: null, dsh: api, ...modules }
   const require = Object.assign((name: string): unknown => given[name] ?? required(name), required)
   interruptible(() => body(module, module.exports, require, ...Object.values(globals)), deadlineMs)
   return pluginOf(module.exports?.default ?? module.exports, module.exports)

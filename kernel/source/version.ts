@@ -91,7 +91,7 @@ async function load(candidate: Candidate, options: LoadOptions, by?: Supervisor)
   }
   let plugin = row.use as Plugin
   try {
-    if (compiled) plugin = evaluate(compiled, by?.deadline('start', options.startMs) ?? options.startMs, by)
+    if (compiled) plugin = evaluate(compiled, by?.deadline(options.startMs) ?? options.startMs, by)
     else plugin = builtin ? (await builtin()).default : pluginOf(plugin)
   } catch (error) {
     throw new DshError('plugin', describeIn(candidate, error, options.cwd) ?? DshError.describe(error), {

@@ -108,6 +108,13 @@ test.for([
   expect([code, cli.has('begun')]).toEqual([exit, event !== 'tools/guard'])
 })
 
+test('a clean-up that never settles is named, and no other plugin is', async () => {
+  const cli = await withPlugin('ctx.effect(() => () => new Promise(() => {}))')
+  const { code, stdout, stderr } = await cli.dsh('--trust', '--max-seconds', '4', '-p', 'Go.')
+  expect(stderr.match(/plugin ".*/g)).toEqual([expect.stringMatching(`${NAMED}its clean-up did not return`)])
+  expect([code, stdout]).toEqual([0, 'Done.\n'])
+})
+
 test('a promise that nothing can settle is named at once', async () => {
   const cli = await withPlugin(command('await new Promise(() => {})'))
   const { code, stderr } = await cli.dsh('--trust', '-p', '/go')

@@ -1,5 +1,8 @@
 // What stands between dsh and each function that a plugin has handed over.
+import type { Context } from 'dsh'
 import type { Tool } from '../../core/tools/contract.ts'
+import { isObject } from '../../lib/json.ts'
+import { advise } from './advice.ts'
 import { isPromise, problemWith } from './answers.ts'
 import { backInDsh, isLoopError, passedOnByPlugin } from './loops.ts'
 import { namesOf, type EventInfo } from './names.ts'
@@ -11,19 +14,24 @@ type Handler = (...args: unknown[]) => unknown
 /** As long as a tool has. */
 const LISTENER_SECONDS = 600
 const CLOSING_SECONDS = 10
+/** How often a listener may be called from within itself. */
+const MAX_DEPTH = 20
 /** It is their job to wait. */
 const PATIENT = /^(model\/stream|tools\/(approve|start|execute)|approval\/|eval\/|agent\/turn-stopping|control\/main)/
 const CLOSING = /^(agent\/close|kernel\/stopping)$/
 /** Leaving out `next()` and returning nothing is how these are answered. */
 const ANSWERED_BY_NOTHING = /^(kernel\/log|agent\/request-error)$/
 /** No permission hangs on these, and much else does, so dsh goes on without a listener that is wrong. */
-const DISPENSABLE = /^(kernel\/(message|log)|session\/append|control\/|agent\/(pre-step|progress|turn-stopping))/
+const DISPENSABLE = /^(kernel\/(message|log)|session\/append|control\/|agent\/(progress|turn-stopping))/
 
 /** Calls the plugin. `shown` says that an error will reach the user. */
-function enter(wait: Wait, work: () => unknown, shown: boolean): unknown {
+export function enter(wait: Wait, work: () => unknown, shown: boolean): unknown {
   const { calls } = wait.plugin
   function fail(error: unknown): never {
     backInDsh()
+    advise(wait.plugin, error, wait.hint)
+    // Text has no stack by which to name the plugin. A tool's is meant for the model.
+    if (typeof error === 'string' && !wait.nameOnly) error = wait.plugin.fault(wait.site, error)
     if (shown) willBeShown(error)
     throw error
   }
@@ -44,10 +52,12 @@ function enter(wait: Wait, work: () => unknown, shown: boolean): unknown {
 }
 
 /** For a function that is called again and again, and that nothing waits for: one loop switches it off. */
-export function untilItLoops(work: Handler): Handler {
+function untilItLoops({ plugin, site, what }: Wait, work: Handler): Handler {
   let off = false
+  let depth = 0
   function fail(error: unknown): never {
     backInDsh()
+    advise(plugin, error)
     off ||= isLoopError(error)
     willBeShown(error)
     throw error
@@ -55,11 +65,18 @@ export function untilItLoops(work: Handler): Handler {
   return function (this: unknown, ...args) {
     if (off) return
     backInDsh()
+    if (depth === MAX_DEPTH) {
+      off = true
+      return plugin.warn(site, `${what} sets itself off without end, so it is switched off. Ignore what it causes`)
+    }
+    depth++
     try {
       const result = work.apply(this, args)
       return result instanceof Promise ? result.catch(fail) : result
     } catch (error) {
       fail(error)
+    } finally {
+      depth--
     }
   }
 }
@@ -80,14 +97,16 @@ export function guardListener(plugin: Watched, event: string, listener: Handler,
       plugin.warn(site, `what ${what} returns is ignored. Refuse a call in tools/guard, or a step in agent/pre-step`)
     return value
   }
-  if (info.mode === 'emit') return untilItLoops((...args) => then(listener(...args), heed))
+  if (info.mode === 'emit') return untilItLoops({ plugin, site, what }, (...args) => then(listener(...args), heed))
 
   const seconds = CLOSING.test(event) ? CLOSING_SECONDS : PATIENT.test(event) ? undefined : LISTENER_SECONDS
   // The turn's work is done by then, and its answer must not be lost to a listener that was cut off.
   const optional = event === 'agent/turn-pausing' || CLOSING.test(event)
-  const shown = /^(agent|model)\//.test(event) && !optional && event !== 'agent/pre-step'
-  return (...args) => {
-    const wait: Wait = { plugin, site, what, seconds, main: event === 'control/main', ...subjectOf(args) }
+  const shown = /^(agent|model)\//.test(event) && !optional
+  const ignoresNext = info.mode === 'waterfall' && !String(listener).includes('next')
+  const hint = ignoresNext ? `; a listener of ${event} is given (${info.parameters.join(', ')})` : undefined
+  const guarded: Handler = (...args) => {
+    const wait: Wait = { plugin, site, what, seconds, hint, main: event === 'control/main', ...subjectOf(args) }
     if (info.mode !== 'parallel') return answer(wait, event, info, listener, args, shown)
     const work = async (): Promise<unknown> =>
       then(
@@ -97,6 +116,18 @@ export function guardListener(plugin: Watched, event: string, listener: Handler,
     return work().catch((error: unknown) => {
       if (!optional || !plugin.raised(error)) throw error
     })
+  }
+  if (event !== 'kernel/log' && event !== 'kernel/message') return guarded
+  // What it logs itself, or what dsh logs about it, must not come back to it.
+  let inside = false
+  return (...args) => {
+    if (inside) return (args.at(-1) as Handler)()
+    inside = true
+    try {
+      return guarded(...args)
+    } finally {
+      inside = false
+    }
   }
 }
 
@@ -125,8 +156,8 @@ function answer(
     return value
   }
 
-  function refuse(problem: string): unknown {
-    if (DISPENSABLE.test(event)) {
+  function refuse(problem: string, goOn = false): unknown {
+    if (goOn || DISPENSABLE.test(event)) {
       plugin.warn(site, `${what} ${problem}`)
       return passed ? passed.value : inner?.()
     }
@@ -138,10 +169,12 @@ function answer(
   function check(value: unknown): unknown {
     if (inner && value === undefined) {
       if (ANSWERED_BY_NOTHING.test(event) && !wait.passedOn) return
-      if (!passed) return refuse('neither called next() nor returned an answer. End it with: return next()')
+      const mayBeNothing = info.returns.includes('void')
+      if (!passed)
+        return refuse('neither called next() nor returned an answer. End it with: return next()', mayBeNothing)
       // Where nothing is an answer, one that has seen the rest's may mean to overrule it.
-      const overrules = info.returns.includes('void') && !wait.passedOn
-      return then(passed.value, (rest) => {
+      const overrules = mayBeNothing && !wait.passedOn
+      return then(overrules ? Promise.resolve(passed.value).catch(() => {}) : passed.value, (rest) => {
         if (rest !== undefined) plugin.warn(site, `${what} dropped what next() returned. Write: return next()`)
         return overrules ? undefined : rest
       })
@@ -167,15 +200,25 @@ function replacing<T extends object>(target: T, key: string, method: Handler): T
 }
 
 /** `noun` is that of the registry. */
-export function guardRegistered(plugin: Watched, noun: string, name: string, value: unknown): unknown {
+export function guardRegistered(
+  plugin: Watched,
+  noun: string,
+  name: string,
+  value: unknown,
+  row: Context['row'],
+): unknown {
   const base = { plugin, site: siteIn(plugin), what: `its ${noun} "${name}"` }
   const guarded =
     (work: Handler, more: Partial<Wait>, shown = true): Handler =>
     (...args) =>
-      enter({ ...base, ...subjectOf(args), ...more }, () => work(...args), shown)
+      enter({ ...base, ...subjectOf(args), ...more }, () => row.run(() => work(...args)), shown)
   if (typeof value === 'function') {
-    if (noun === 'prompt part') return guarded(value as Handler, { seconds: LISTENER_SECONDS })
-    return /^(status|panel|mode|presenter)$/.test(noun) ? untilItLoops(value as Handler) : value
+    const text = (given: unknown): unknown => {
+      if (isObject(given)) plugin.warn(base.site, `${base.what} gave an object, and must give a string`)
+      return given
+    }
+    if (noun === 'prompt part') return guarded((agent) => then(value(agent), text), { seconds: LISTENER_SECONDS })
+    return /^(status|panel|mode|presenter)$/.test(noun) ? untilItLoops(base, value as Handler) : value
   }
   const { tool, run } = Object(value) as { tool?: Tool; run?: Handler }
   if (noun === 'command' && run) return replacing(value as object, 'run', guarded(run.bind(value), { command: true }))

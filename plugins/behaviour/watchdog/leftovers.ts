@@ -3,7 +3,8 @@ import type { ChildProcess } from 'node:child_process'
 import { once } from 'node:events'
 import { atMost } from '../../lib/waits.ts'
 import { listed } from '../../lib/text.ts'
-import { backInDsh, isLoopError } from './loops.ts'
+import { advise, refusedEnd } from './advice.ts'
+import { backInDsh } from './loops.ts'
 import { siteIn, willBeShown, type Site, type Watched } from './watched.ts'
 
 export interface Resource {
@@ -86,15 +87,19 @@ export class Leftovers {
     const tracking = (real: typeof setTimeout, what: string): unknown => {
       const start = (work: (...args: unknown[]) => unknown, ms?: number, ...args: unknown[]): NodeJS.Timeout => {
         if (typeof work !== 'function') return real(work, ms)
+        const site = siteIn(this.plugin)
         const fail = (error: unknown): never => {
           backInDsh()
-          if (isLoopError(error)) clearTimeout(timer)
+          advise(this.plugin, error)
+          if (this.plugin.raised(error)) clearTimeout(timer)
           willBeShown(error)
           throw error
         }
         const fire = (): void => {
           if (this.gone && !this.plugin.calls.size) return clearTimeout(timer)
           try {
+            // Called from a frame of dsh's, `process.exit` would pass for dsh's own.
+            if (work === process.exit) throw refusedEnd(this.plugin, site, `exit(${args.join()})`)
             const result = work.apply(timer, args)
             if (result instanceof Promise) void result.catch(fail)
           } catch (error) {
@@ -104,7 +109,7 @@ export class Leftovers {
         const timer = real(fire, ms)
         this.add({
           what,
-          site: siteIn(this.plugin),
+          site,
           handle: timer,
           isOpen: () => !Reflect.get(timer, '_destroyed'),
           isHarmless: () => what === 'a timer' && !timer.hasRef(),

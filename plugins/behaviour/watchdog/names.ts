@@ -17,7 +17,8 @@ export interface EventInfo {
 export interface Names {
   readonly events: Readonly<Record<string, EventInfo | undefined>>
   readonly logEvents: readonly string[]
-  readonly services: readonly string[]
+  /** The members of each. */
+  readonly services: Readonly<Record<string, readonly string[] | undefined>>
 }
 
 let names: Names | undefined

@@ -3,6 +3,7 @@ import childProcess, { ChildProcess } from 'node:child_process'
 import fs, { type FSWatcher } from 'node:fs'
 import { Server } from 'node:net'
 import { constants } from 'node:os'
+import { refusedEnd } from './advice.ts'
 import { leftoversOf, type Resource } from './leftovers.ts'
 import { STOP_SIGNALS } from './limits.ts'
 import { inProgram } from './loops.ts'
@@ -27,7 +28,9 @@ function intercept(target: object, key: string, instead: Instead, find = callerO
 /** The same, or the plugin whose work led to a package's callback, which has no frame of the plugin's below it. */
 function causeOf(above: Function): Place | undefined {
   const place = callerOf(above)
-  if (place || framesBelow(above, 1).some(isDsh)) return place
+  const files = framesBelow(above, 16).filter((frame) => !/^(node:|$)/.test(frame.getFileName() ?? ''))
+  // Any other code is dsh's, or that of a program which embeds it.
+  if (place || files.some((frame) => isDsh(frame) || !frame.getFileName()!.includes('node_modules'))) return place
   const plugin = everyWatched().findLast(({ id, owner }) => owner() === id)
   return plugin && { plugin, site: '' }
 }
@@ -41,8 +44,7 @@ function refuseEnds(): void {
     const refuse: Instead = ({ plugin, site }, real, args) => {
       if (exiting) return
       if (plugin.ownsProcess) return real(...args)
-      const advice = 'Throw an error to fail, or end the turn with agent.cancel(ctx)'
-      throw plugin.fault(site, `it called process.${key}(${args.join()}), but a plugin may not end dsh. ${advice}`)
+      throw refusedEnd(plugin, site, `${key}(${args.join()})`)
     }
     intercept(process, key, refuse, causeOf)
   }

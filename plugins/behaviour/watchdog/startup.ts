@@ -5,14 +5,15 @@ import type { Listener, Supervisor } from '../../../kernel/runtime/supervisor.ts
 import { positionIn } from '../../../kernel/source/source.ts'
 import type { Outside } from '../../../kernel/source/version.ts'
 import type { Launch } from '../../launch/contract.ts'
+import { checkCode, checkedApi, checkImports } from './advice.ts'
 import { guardListener, guardRegistered } from './calls.ts'
 import { Leftovers } from './leftovers.ts'
-import { GRACE_MS, isStopping, turnSeconds } from './limits.ts'
-import { backInDsh, isDebugged, watchLoops } from './loops.ts'
+import { guardCleanUp, guardedContext, guardStart } from './lifecycle.ts'
+import { isDebugged, watchLoops } from './loops.ts'
 import { unheard } from './names.ts'
 import { watchProcess } from './process.ts'
 import { cancelled } from './waits.ts'
-import { siteIn, Watched, willBeShown } from './watched.ts'
+import { siteIn, Watched } from './watched.ts'
 
 /** The longest that a timer can wait. */
 const FOR_EVER = 2 ** 31 - 1
@@ -39,29 +40,28 @@ function reservedBy({ host, flags }: Launch): ('stdout' | 'stderr')[] {
 
 export function supervise(launch: Launch, { id, compiled, onHost, ctx, owner }: Outside): Supervisor {
   const position = (stack: string): string | undefined => positionIn(compiled, { stack }, ctx.kernel.cwd)
-  const plugin = new Watched(id, ctx, compiled.code, position, owner)
+  const plugin = new Watched(id, ctx, compiled.entry, compiled.code, position, owner)
   const leftovers = new Leftovers(plugin)
   const checks = checksOf(ctx)
   const globals = leftovers.timers()
   const module = { ...timers, ...globals }
   const atStop = new Set<Listener>()
   const kept: unknown[] = []
+  let started = false
+  checkImports(plugin)
+  checks.add(() => checkCode(plugin))
   watchLoops(plugin)
   watchProcess(reservedBy(launch))
   return {
     tag: `~${plugin.serial}`,
     globals,
-    modules: { timers: module, 'node:timers': module },
+    modules: { dsh: checkedApi, timers: module, 'node:timers': module },
+    context: guardedContext(plugin),
     start(apply) {
+      started = true
       atStop.clear()
       leftovers.restarting(kept)
-      try {
-        return leftovers.during('apply', apply)
-      } catch (error) {
-        backInDsh()
-        willBeShown(error)
-        throw error
-      }
+      return guardStart(plugin, () => leftovers.during('apply', apply))
     },
     keep(create) {
       const value = leftovers.during('keep', create)
@@ -81,16 +81,13 @@ export function supervise(launch: Launch, { id, compiled, onHost, ctx, owner }: 
       atStop.add(once)
       return once
     },
-    registered: (noun, name, value) => guardRegistered(plugin, noun, name, value) as typeof value,
-    deadline(of, ms) {
-      if (isDebugged()) return FOR_EVER
-      if (of === 'start') return ms
-      return Math.min(ms, isStopping() ? GRACE_MS : Math.max(GRACE_MS, turnSeconds(plugin) * 1000))
-    },
+    registered: (...entry) => guardRegistered(plugin, ...entry) as never,
+    cleanUp: (undo) => guardCleanUp(plugin, undo),
+    deadline: (ms) => (isDebugged() ? FOR_EVER : ms),
     async closing() {
       for (const ended of await Promise.allSettled([...atStop].map((listener) => listener())))
         if (ended.status === 'rejected') ctx.logger.error('%s', ctx.kernel.explain(ended.reason))
     },
-    unloaded: (values) => (plugin.tell(), leftovers.unloaded(values)),
+    unloaded: (values) => (plugin.tell(!started), leftovers.unloaded(values)),
   }
 }

@@ -20,6 +20,8 @@ export interface Wait extends Call {
   readonly seconds?: number
   /** It is named and not cut off, because its caller gives up by itself. */
   readonly nameOnly?: boolean
+  /** Added to a type error that it throws. */
+  readonly hint?: string
   /** It is no part of a turn, and may wait for turns or cancel one. */
   readonly command?: boolean
   /** It waits for `next()`, so any delay is somebody else's. */
@@ -51,8 +53,14 @@ function waitsForPerson({ plugin, agent }: Wait): boolean {
   return agents.some(({ session }) => session.state.liveQuestions.length)
 }
 
+function adviceFor({ plugin, agent, command, signal }: Wait): string {
+  if (agent?.busy && !command && plugin.code.includes('.whenIdle('))
+    return 'If it awaits whenIdle(), take that out: the turn would wait for itself'
+  return `Make sure that its promise settles${signal ? ', and heed its signal' : ''}`
+}
+
 function cutOff(wait: Wait, why: string): void {
-  const text = `${wait.what} ${why}. Make sure that its promise settles${wait.signal ? ', and heed its signal' : ''}`
+  const text = `${wait.what} ${why}. ${adviceFor(wait)}`
   const { askedAt, reject } = waits.get(wait)!
   if (wait.nameOnly) wait.plugin.warn(wait.site, text)
   // Work that was asked to stop shows no error of its own.

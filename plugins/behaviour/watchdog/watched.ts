@@ -34,6 +34,7 @@ export class Watched {
     readonly id: string,
     /** The kernel's root. */
     readonly ctx: Context,
+    private readonly entry: string,
     readonly code: string,
     private readonly position: (site: Site) => string | undefined,
     /** The row whose work led to the running code. */
@@ -41,6 +42,11 @@ export class Watched {
   ) {
     versions.set(this.serial, new WeakRef(this))
     collected.register(this, this.serial)
+  }
+
+  /** Its name in stack traces. */
+  get file(): string {
+    return `${this.entry}.bundled~${this.serial}`
   }
 
   get ownsProcess(): boolean {
@@ -60,17 +66,17 @@ export class Watched {
 
   /** An error that the kernel explains as this plugin's. The user is told too, since it may be caught and dropped. */
   fault(site: Site, text: string, tellAnyway = false): Error {
-    const error = new Error(site ? text : this.describe(site, text))
-    error.stack = `Error: ${text}\n    at ${site}`
+    const error = new Error(text)
+    error.stack = `Error: ${text}\n    at ${site || `${this.file}:1:1`}`
     this.faults.add(error)
     this.untold.push(() => void ((tellAnyway || !shown.has(error)) && this.warn(site, text)))
     setImmediate(() => this.tell())
     return error
   }
 
-  /** Reports its faults now. */
-  tell(): void {
-    for (const report of this.untold.splice(0)) report()
+  /** Reports its faults now, or drops them if the loader does that. */
+  tell(drop = false): void {
+    for (const report of this.untold.splice(0)) if (!drop) report()
   }
 
   /** Whether this is one of its faults, and so has been reported. */

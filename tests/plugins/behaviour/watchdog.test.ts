@@ -147,6 +147,50 @@ test.for([
   expect(dsh.logs).toEqual([expect.stringContaining(`was written for ${product}, which is another product`)])
 })
 
+test('the slips of a new author are named, with the next step', async () => {
+  const attempt = await trying()
+  for (const [body, advice] of [
+    ["ctx.prompt.add({ name: 'a', text: 'b' })", "add 'prompt' to the plugin's inject list"],
+    ['ctx.registerTool({})', 'use ctx.tools.register'],
+    ['ctx.tools.add({})', 'ctx.tools has register, '],
+    ['ctx.count = 1', 'keep state in a variable'],
+    ["ctx.inject(['tools', 'promt'], () => {})", 'there is no service "promt"; did you mean "prompt"?'],
+    ["ctx.once('tool/guard', () => {})", 'did you mean "tools/guard"?'],
+    ['ctx.effect(() => {})', 'ctx.effect was given nothing to undo'],
+    ["ctx.on('agent/pre-step', ({ agent }) => agent.inject('a note'))", 'inject takes ctx as its first argument'],
+    ["ctx.on('tools/post-execute', (call, result) => result.content[0])", 'is given (call, next)'],
+    ["ctx.on('tools/guard', (call) => { call.args.path = 'x' })", 'arguments cannot be changed in place'],
+    ["ctx.on('session/event', (session) => session.append(ctx, 'probe/seen', {}))", 'sets itself off without end'],
+    ['definePlugin({ config: {} })', 'did you mean "Config"?'],
+    ['const exit = process.exit; exit(0)', 'a plugin may not end dsh'],
+  ]) {
+    const { result, logs } = await attempt(body)
+    expect(
+      `${result}\n${logs}`.split('\n').find((line) => line.includes(advice)),
+      body,
+    ).toMatch(/"probe".* probe\.ts:7:/)
+  }
+})
+
+test("a package's default export is its own, whatever kind of module it is", async () => {
+  const entries = {
+    mjs: [{ exports: { import: './a.mjs' } }, 'a.mjs', "export default 'mjs'"],
+    esm: [{ type: 'module', exports: './a.js' }, 'a.js', "export default 'esm'"],
+    plain: [{ main: 'a.js' }, 'a.js', "module.exports = 'plain'"],
+    marked: [{ main: 'a.js' }, 'a.js', "exports.__esModule = true; exports.default = 'marked'"],
+  }
+  const names = Object.keys(entries)
+  const files = Object.entries(entries).flatMap(([name, [manifest, file, text]]) => [
+    [`node_modules/${name}/package.json`, JSON.stringify(manifest)],
+    [`node_modules/${name}/${file}`, text],
+  ])
+  const head = names.map((name) => `import ${name} from '${name}'`).join(';')
+  const body = `ctx.logger.warn([${names}, (await import('mjs')).default].join())`
+  const dsh = await withPlugin(body, { head, files: Object.fromEntries(files) })
+  await dsh.open()
+  expect(dsh.logs).toEqual([expect.stringContaining('mjs,esm,plain,marked,mjs')])
+})
+
 test('instrumented code means what it meant', () => {
   const code = `const out = []
     outer: for (const a of [1, 2]) for (const b in [5, 6]) if (b > 0) continue outer; else out.push(a + b);
