@@ -111,6 +111,8 @@ export interface Manifest {
   readonly appends?: RegExp
   /** Matches the ids of the rows that refuse, limit or confine. A project cannot drop one without the user's yes. */
   readonly restricts?: RegExp
+  /** The built-in plugins that load other people's code, and which safe mode therefore leaves out. */
+  readonly loaders?: readonly string[]
   /** Layers that rank just below those of flags. */
   layers?(sources: Sources): Layer[]
   /** Changes the layers above the presets, once all are there. */

@@ -38,9 +38,11 @@ export function readLayers(sources: Sources): WithProject {
       (layers, manifest) => manifest.arrange?.(layers, sources) ?? layers,
       [...user, ...own, ...upper],
     ),
-    presetDirs: [dirs.install, ...(project ? [join(project, '.dsh')] : []), dirs.config].map((dir) =>
-      join(dir, 'presets'),
-    ),
+    presetDirs: [
+      dirs.install,
+      ...(project ? [join(project, '.dsh')] : []),
+      ...(bare === true ? [] : [dirs.config]),
+    ].map((dir) => join(dir, 'presets')),
     files: [...new Set([...(bare === true ? [] : configPaths(dirs.config)), ...(project ? configPaths(project) : [])])],
     warnings: [],
   })

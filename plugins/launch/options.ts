@@ -24,6 +24,7 @@ export function bootOptions(launch: Launch): BootOptions {
     ...Object.fromEntries(manifests.flatMap((manifest) => Object.entries(manifest.plugins?.(sources) ?? {}))),
     ...Object.fromEntries(plugins.map((plugin) => [plugin.name, async () => ({ default: plugin })])),
   }
+  const leftOut = launch.flags.safeMode ? manifests.flatMap(({ loaders = [] }) => loaders) : []
   const checkout = new Checkout(dirs.install)
   if (launch.flags.watch) checkout.enable()
   return {
@@ -32,7 +33,10 @@ export function bootOptions(launch: Launch): BootOptions {
     env,
     dirs,
     builtins: table,
-    vocabulary: vocabularyOf(manifests, Object.keys(table)),
+    vocabulary: vocabularyOf(
+      manifests,
+      Object.keys(table).filter((name) => !leftOut.includes(name)),
+    ),
     host: join(dirs.install, 'presets/hosts', `${launch.host}.yaml`),
     builtinSource: (name) => checkout.changedSource(name),
     builtinFiles: () => checkout.files(),

@@ -141,6 +141,8 @@ export default definePlugin({
       async text(agent) {
         if (!mayUse(ctx, agent, 'subagent') && !mayUse(ctx, agent, 'handoff')) return ''
         const lines = (await service.definitions(agent))
+          // A large group's agents must not crowd out the others.
+          .toSorted((a, b) => Number(a.name.includes(':')) - Number(b.name.includes(':')))
           .slice(0, 60)
           .map(({ name, description }) => `- ${name}: ${description.slice(0, 300)}`)
         return `Agents:\n${lines.join('\n')}`

@@ -8,3 +8,10 @@ declare module '../../core/session/contract.ts' {
     'reload/change': PluginChange
   }
 }
+
+declare module 'dsh' {
+  interface Events {
+    /** waterfall: the files whose change causes a reload under --watch. They need not exist. */
+    'watch/files'(next: () => string[]): string[]
+  }
+}

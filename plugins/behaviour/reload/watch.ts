@@ -50,7 +50,9 @@ export default definePlugin({
     function follow(): void {
       if (stopped) return
       wanted = new Set(
-        kernel.files().flatMap((file) => (existsSync(file) ? [file, realpathSync(file)] : watchable(file))),
+        ctx
+          .waterfall('watch/files', () => kernel.files())
+          .flatMap((file) => (existsSync(file) ? [file, realpathSync(file)] : watchable(file))),
       )
       // A folder can be replaced whole, which only its parent sees.
       for (const path of Array.from(wanted)) wanted.add(dirname(path))

@@ -45,7 +45,7 @@ export function parseAgent({ text, group }: Source, fileName: string): AgentDefi
   return {
     name: group && !name.startsWith(`${group.name}:`) ? `${group.name}:${name}` : name,
     description,
-    prompt: body.replaceAll(/\$\{(\w+)\}/g, (all, key: string) => variables.get(key) ?? all),
+    prompt: body.replaceAll(/\$\{([\w.-]+)\}/g, (all, key: string) => variables.get(key) ?? all),
     tools: lineOf(fields.get('tools')) && !tools.includes('*') ? [...new Set(tools)] : undefined,
     without: without.length ? without : undefined,
     model: model && model !== 'inherit' ? model : undefined,

@@ -20,6 +20,8 @@ export function skillsAt(sources: Scan, folder: Entry, depth = 1): Template[] {
     return skill ? [qualified({ ...skill, name: commandName(lineOf(skill.fields.get('name'))) || skill.name })] : []
   }
   const inside = depth < MAX_DEPTH ? entries.flatMap((entry) => skillsAt(sources, entry, depth + 1)) : []
+  // Someone else's set may keep shared files beside its skills, and the user could do nothing about a warning.
+  if (folder.group) return inside
   if (depth === 1 && entries.length && !inside.length) sources.skip(folder.path, 'it holds no usable SKILL.md')
   if (depth === 1 && /(?<!^readme)\.md$/i.test(folder.name) && !entries.length) {
     sources.skip(folder.path, 'a skill is a folder with a SKILL.md in it')

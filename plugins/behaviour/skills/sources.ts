@@ -5,6 +5,7 @@ import type { Context } from 'dsh'
 import { warnOnce } from '../../lib/warnings.ts'
 import { repositoryRoot } from '../../lib/git.ts'
 import type { Agent } from '../../core/agent/contract.ts'
+import type { Boundary } from '../../safety/permission/contract.ts'
 import { foldersUp, realOr, within } from '../../lib/paths.ts'
 import type { MarkdownKind, Place } from './contract.ts'
 import { Scan, type Source } from './scan.ts'
@@ -13,6 +14,7 @@ export class Sources extends Scan {
   /** From the repository's root down to the workspace; outside a repository, the workspace alone. */
   readonly folders: string[]
   readonly root: string
+  private boundary: Boundary | undefined
 
   constructor(
     private readonly ctx: Context,
@@ -29,6 +31,7 @@ export class Sources extends Scan {
 
   /** The folders named `kind` under each of `tools`, nearest first: the project's, then the user's. */
   places(kind: MarkdownKind, tools: readonly string[]): Place[] {
+    if (this.ctx.get('trust')?.bare) return []
     const { home, config } = this.ctx.kernel.dirs
     const under = (folder: string): string[] => tools.map((tool) => join(folder, tool, kind))
     const project = this.folders.filter((folder) => folder !== realOr(home)).toReversed()
@@ -70,7 +73,7 @@ export class Sources extends Scan {
   private hidden(real: string): boolean {
     // A process's environment holds the keys.
     if (within('/proc', real)) return true
-    const boundary = this.ctx.get('policy')?.boundary(this.agent)
+    const boundary = (this.boundary ??= this.ctx.get('policy')?.boundary(this.agent))
     if (!boundary) return false
     const depth = (roots: readonly string[]): number =>
       Math.max(0, ...roots.filter((root) => within(root, real)).map((root) => root.length))

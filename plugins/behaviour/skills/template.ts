@@ -18,7 +18,7 @@ export interface Template extends Markdown {
 
 /** Under the size at which a tool's result loses its middle. */
 const MAX_BYTES = 38_000
-const PLACEHOLDER = /\$ARGUMENTS\[(\d+)\]|\$ARGUMENTS\b|\$(\d)(?!\d|[.,]\d)|\$\{(\w+)\}/g
+const PLACEHOLDER = /\$ARGUMENTS\[(\d+)\]|\$ARGUMENTS\b|\$(\d)(?!\d|[.,]\d)|\$\{([\w.-]+)\}/g
 
 /** A name that can be typed after a slash. Empty if there is nothing to make one of. */
 export function commandName(written: string): string {
@@ -38,7 +38,8 @@ export function readTemplate(sources: Scan, place: Place, name: string): Templat
     if (!description) throw new Error('it is empty')
     if (!commandName(name)) throw new Error('its name has no letter or digit')
     if (bytesOf(body) <= MAX_BYTES) return { name: commandName(name), description, fields, body, source }
-    sources.warn(`${sources.show(place.path)} is too large, and only its first ${MAX_BYTES} bytes load; split it`)
+    if (!place.group)
+      sources.warn(`${sources.show(place.path)} is too large, and only its first ${MAX_BYTES} bytes load; split it`)
     const start = `${cut(body, MAX_BYTES)}\n[Cut for length. The rest is in ${source.real}]`
     return { name: commandName(name), description, fields, body: start, source }
   })

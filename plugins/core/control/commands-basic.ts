@@ -27,7 +27,10 @@ export default definePlugin({
       description: 'List the commands',
       run: (_, agent) =>
         table(
-          commands.list(agent).map(({ name, hint, description }) => [`/${name} ${hint ?? ''}`.trim(), description]),
+          commands
+            .list(agent)
+            .filter(({ name, alias }) => name !== alias)
+            .map(({ name, hint, description }) => [`/${name} ${hint ?? ''}`.trim(), description]),
           MAX_COLUMN,
         ),
     })

@@ -64,8 +64,8 @@ function mayNamePlugin(file: string): boolean {
 function cacheFile({ dirs }: Grammar, { cwd, flags }: Launch): string | undefined {
   const upwards = (dir: string): string[] => (dir === dirname(dir) ? [dir] : [dir, ...upwards(dirname(dir))])
   const configs = [dirs.config, ...upwards(cwd)].flatMap(configPaths).filter(mayNamePlugin)
-  if (configs.length || flags.preset)
-    return join(dirs.cache, 'commands', `${hashOf([version, configs, flags.preset])}.json`)
+  if (configs.length || flags.preset || flags.plugin)
+    return join(dirs.cache, 'commands', `${hashOf([version, configs, flags.preset, flags.plugin])}.json`)
 }
 
 function readCache(file: string): Cached | undefined {

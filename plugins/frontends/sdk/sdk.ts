@@ -1,10 +1,12 @@
 // `createAgent`: a kernel and one session, inside another program.
 import { homedir } from 'node:os'
+import { join } from 'node:path'
 import { definePlugin, DshError, type JsonObject, type Plugin } from 'dsh'
 import { boot, type Booted, type BootOptions } from '../../../kernel/runtime/boot.ts'
 import { isPresetFile, resolvePath } from '../../../kernel/config/presets.ts'
 import { suggest } from '../../../kernel/config/schema.ts'
 import { bootOptions } from '../../launch/options.ts'
+import { findDirs } from '../../launch/places.ts'
 import { onAbort } from '../../lib/waits.ts'
 import { realFolder } from '../common/turn.ts'
 import { outputCheck, type Wanted } from './output.ts'
@@ -12,7 +14,7 @@ import { runTurn } from './run.ts'
 import type { AgentOptions, AgentRun, EmbeddedAgent, InlineTool, RunOptions } from './types.ts'
 import { Updates } from './updates.ts'
 
-const OPTIONS = 'cwd preset model config tools plugins session trust env approve ask log'.split(' ')
+const OPTIONS = 'bare system cwd preset model config tools plugins session trust env approve ask log'.split(' ')
 const RUN_OPTIONS = ['signal', 'schema', 'attempts', 'attach']
 
 /** A misspelt `approve` or `signal` would otherwise be left out without a word. */
@@ -41,9 +43,19 @@ const inlineTools = (tools: Record<string, InlineTool<unknown>>): Plugin =>
     },
   })
 
+const emptyPreset = (): string => join(findDirs({}).install, 'presets/hosts/bare-agent.yaml')
+
+/** The rows that `bare` and `system` stand for. The program's own config can change them. */
+function impliedRows({ bare, system }: AgentOptions<unknown>): JsonObject {
+  return {
+    ...(bare && { instructions: false, memory: false }),
+    ...(system !== undefined && { 'prompt-main': { use: 'prompt-text', config: { text: system } } }),
+  }
+}
+
 function optionsFor<A>(given: AgentOptions<A>, preset: string | undefined, last: Plugin): BootOptions {
-  const { config = {}, tools = {}, plugins = [], model, trust } = given
-  const rows: Record<string, unknown> = { ...Object(config.plugins) }
+  const { config = {}, tools = {}, plugins = [], model, trust, bare } = given
+  const rows: Record<string, unknown> = { ...impliedRows(given), ...Object(config.plugins) }
   const names = new Set<string>()
   const definitions = [...plugins, inlineTools(tools), last].map((plugin): Plugin => {
     const { name } = plugin
@@ -54,7 +66,8 @@ function optionsFor<A>(given: AgentOptions<A>, preset: string | undefined, last:
     return { ...plugin, name: `inline:${name}`, apply: (ctx, own) => plugin.apply(ctx, own) }
   })
   const options = bootOptions({
-    host: 'sdk',
+    host: bare ? 'sdk-bare' : 'sdk',
+    bare,
     cwd: realFolder(given.cwd ?? process.cwd()),
     env: { ...(given.env ?? process.env) },
     flags: { preset, model, trust: trust === true || undefined },
@@ -62,13 +75,20 @@ function optionsFor<A>(given: AgentOptions<A>, preset: string | undefined, last:
     plugins: definitions,
   })
   // The command's `beforeReload` sets a V8 flag, and this process is not ours.
-  return { ...options, beforeReload: undefined, log: given.log ?? options.log }
+  return {
+    ...options,
+    ...(bare && { defaultPreset: emptyPreset() }),
+    beforeReload: undefined,
+    log: given.log ?? options.log,
+  }
 }
 
-async function openSession({ ctx }: Booted, { session, model }: AgentOptions<unknown>, preset?: string) {
+async function openSession({ ctx }: Booted, { session, model, bare }: AgentOptions<unknown>, preset?: string) {
   const control = ctx.get('control')!
   if (session !== undefined) {
     const { id, cwd } = (await control.read(session)).header
+    // The tools of a bare agent are its program's choice, whatever the session had.
+    if (bare && (await ctx.get('sessions')!.read(id)).state.settings.preset) preset ??= ctx.kernel.preset()
     if (cwd !== ctx.kernel.cwd) throw new DshError('usage', `session ${id} belongs to ${cwd}; give that as "cwd"`)
   }
   return { control, id: (await control.open({ id: session, settings: { model, preset } })).id }
@@ -84,6 +104,11 @@ export async function createAgent<Arguments>(options: AgentOptions<Arguments> = 
     if (options[name] !== undefined && typeof options[name] !== 'function')
       throw new DshError('usage', `"${name}" must be a function`)
   }
+  if (typeof (options.bare ?? false) !== 'boolean') throw new DshError('usage', '"bare" must be true or false')
+  if (options.system !== undefined && typeof options.system !== 'string')
+    throw new DshError('usage', '"system" must be a string')
+  if (options.bare && options.trust)
+    throw new DshError('usage', 'a bare agent reads no config of the project; leave out "trust" or "bare"')
   const { approve, ask } = options
   const isFile = options.preset && isPresetFile(options.preset)
   const preset = isFile ? resolvePath(options.preset!, process.cwd(), homedir()) : options.preset

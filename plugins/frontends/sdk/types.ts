@@ -9,6 +9,13 @@ import type { Tool } from '../../core/tools/contract.ts'
 export interface InlineTool<A> extends Omit<Tool<A>, 'name'> {}
 
 export interface AgentOptions<Arguments = Record<string, JsonObject>> {
+  /**
+   * Use none of the user's or the project's config, hooks, instructions, skills, memory or stored keys. The agent has
+   * no prompt and no tools but those given here, or by `preset`.
+   */
+  bare?: boolean
+  /** The system prompt. With a preset, it replaces the main part, and those that describe its tools and workspace stay. */
+  system?: string
   /** The workspace. The default is the working folder. */
   cwd?: string
   /** A preset's name or file. */

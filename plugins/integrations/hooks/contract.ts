@@ -15,7 +15,7 @@ export interface HookSource {
 
 declare module 'dsh' {
   interface Events {
-    /** waterfall: more hooks for an agent. They run after the user's and the project's have started. */
+    /** waterfall: more hooks for an agent, beside the user's and the project's. */
     'hooks/sources'(next: () => HookSource[]): HookSource[]
   }
 }

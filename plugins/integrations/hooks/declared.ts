@@ -91,8 +91,12 @@ function compiled<T>(entries: Written['inside'], key: string, compile: (text: st
 
 /** Adds to `ignored` all that dsh leaves out. */
 function readerFor(kernel: Pick<Kernel, 'suggest'>, ignored: string[]) {
-  const ignore = (what: string, name: string, { at }: Written, known: readonly string[]): void =>
-    void ignored.push(`the ${what} ${JSON.stringify(name.slice(0, 60))} (${at}${kernel.suggest(name, known)})`)
+  function ignore(what: string, name: string, { at }: Written, known: readonly string[]): void {
+    const subject = `the ${what} ${JSON.stringify(name.slice(0, 60))}`
+    // Some files have the same key on every hook.
+    if (!ignored.some((one) => one.startsWith(`${subject} (`)))
+      ignored.push(`${subject} (${at}${kernel.suggest(name, known)})`)
+  }
   function ignoreOthers(entries: Written['inside'], known: readonly string[]): void {
     for (const [key, value] of entries) if (!known.includes(key)) ignore('key', key, value, known)
   }
@@ -103,7 +107,7 @@ function readerFor(kernel: Pick<Kernel, 'suggest'>, ignored: string[]) {
     if (type !== 'command') return (ignore('hook type', type, written, ['command']), [])
     const command = field(entries, 'command', isCommand, 'a command line, as text')
     if (!command) throw mistake(written, 'a hook needs a "command"')
-    ignoreOthers(entries, HOOK_KEYS)
+    ignoreOthers(entries, under(entries, 'shell')[0]?.value === 'bash' ? [...HOOK_KEYS, 'shell'] : HOOK_KEYS)
     const usual = shared.event === 'SessionEnd' ? CLOSING_SECONDS : DEFAULT_SECONDS
     return {
       ...shared,

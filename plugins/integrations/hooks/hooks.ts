@@ -70,6 +70,7 @@ export default definePlugin({
 
 /** The user's files and then the trusted project's, if they mention hooks. */
 function settingsFiles({ kernel: { cwd, dirs }, trust }: Context<'trust'>): SettingsFile[] {
+  if (trust.bare) return []
   return [...new Set([dirs.home, trust.project])].flatMap((dir) =>
     SETTINGS.flatMap((name) => {
       const file = join(dir, name)

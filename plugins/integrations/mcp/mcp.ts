@@ -22,7 +22,8 @@ export default definePlugin({
   inject: ['tools', 'commands', 'trust'],
   Config,
   apply(ctx, { servers, ...settings }) {
-    const file = join(ctx.trust.project, '.mcp.json')
+    const { project, bare } = ctx.trust
+    const file = join(project, '.mcp.json')
     const entries = Object.entries(servers).map(([name, written]) => {
       return { name, written, source: ctx.row.origin('servers', name) ?? 'dsh.yaml' }
     })
@@ -45,7 +46,7 @@ export default definePlugin({
       return [...(await next()), { name: 'MCP', changes: [], stays }]
     })
     ctx.on('agent/prepare', async (agent) => {
-      const stamp = stampOf(statAt(file))
+      const stamp = bare ? '' : stampOf(statAt(file))
       const sources = ctx.scope.waterfall('mcp/sources', () => [])
       if (!manager && !stamp && !sources.length && !entries.length && !kept.servers.size) return
       manager ??= import('./manager.ts').then(

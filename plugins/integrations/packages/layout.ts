@@ -2,7 +2,7 @@
 import { existsSync } from 'node:fs'
 import { join, resolve } from 'node:path'
 import { DshError, parseJson, readText, type JsonObject, type Written } from 'dsh'
-import { statAt } from '../../lib/files.ts'
+import { statAt, textAt } from '../../lib/files.ts'
 import { fieldsOf, isObject } from '../../lib/json.ts'
 import { real, within } from '../../lib/paths.ts'
 import { oneLine } from '../../lib/text.ts'
@@ -21,6 +21,7 @@ const UNSUPPORTED: readonly (readonly [key: string, path: string, what: string])
   ['channels', '', 'channels'],
   ['dependencies', '', 'dependencies on other packages'],
 ]
+const BIN = ['', 'bin', 'bin/ on the PATH'] as const
 const MAX_BYTES = 1 << 20
 
 export interface Layout {
@@ -38,6 +39,8 @@ export interface Layout {
   readonly files: readonly string[]
   readonly ignored: readonly string[]
   readonly problems: readonly string[]
+  /** One of `files` is broken or refused. */
+  readonly incomplete: boolean
 }
 
 export interface LayoutOptions {
@@ -64,6 +67,7 @@ export function readLayout(folder: string, options: LayoutOptions): Layout {
   if (!statAt(folder)?.isDirectory()) throw new DshError('config', `there is no folder ${folder}`)
   const root = real(folder)
   const [files, problems] = [new Set<string>(), [] as string[]]
+  let incomplete = false
 
   function read(file: string): Written | undefined {
     if (files.has(file)) return
@@ -77,6 +81,7 @@ export function readLayout(folder: string, options: LayoutOptions): Layout {
       if (!written || isObject(written.value)) return written
       throw new Error(`${written.at}: the file must be an object`)
     } catch (error) {
+      incomplete = true
       problems.push(`${DshError.describe(error)}. The file is not used.`)
     }
   }
@@ -84,6 +89,7 @@ export function readLayout(folder: string, options: LayoutOptions): Layout {
   function allowed(file: string): boolean {
     const refusal = options.refuse?.(file)
     if (refusal) problems.push(refusal)
+    incomplete ||= Boolean(refusal)
     return !refusal
   }
 
@@ -102,8 +108,9 @@ export function readLayout(folder: string, options: LayoutOptions): Layout {
   const inPlaceOfUsual = (key: string): string[] => (fields(key).length ? listed(key) : [join(root, key)])
 
   function skills(): string[] {
-    // Several entries of a marketplace may share one folder, and each then takes only the skills that it lists.
-    if (!manifest && fields('skills').length) return listed('skills')
+    // Several entries may share their marketplace's root, and each then takes only the skills that it lists.
+    const shared = /^\.\/?$/.test(String(under(options.entry, 'source')?.value))
+    if (shared && under(options.entry, 'skills')) return listed('skills')
     const isOne = !fields('skills').length && !existsSync(join(root, 'skills')) && existsSync(join(root, 'SKILL.md'))
     return isOne ? [root] : [...listed('skills'), join(root, 'skills')]
   }
@@ -123,6 +130,7 @@ export function readLayout(folder: string, options: LayoutOptions): Layout {
 
   const values = { ...fieldsOf(options.entry?.value), ...fieldsOf(manifest?.value) }
   const declared = { ...fieldsOf(values.experimental), ...values }
+  const isNpmCommand = textAt(join(root, 'package.json')).includes('"bin"')
   const written = typeof values.name === 'string' ? values.name : ''
   return {
     root,
@@ -132,10 +140,11 @@ export function readLayout(folder: string, options: LayoutOptions): Layout {
     hooks: maps('hooks', 'hooks/hooks.json'),
     servers: maps('mcpServers', '.mcp.json'),
     files: [...new Set([...files, join(root, 'hooks/hooks.json'), join(root, '.mcp.json')])],
-    ignored: UNSUPPORTED.flatMap(([key, path, what]) =>
+    ignored: [...UNSUPPORTED, ...(isNpmCommand ? [] : [BIN])].flatMap(([key, path, what]) =>
       Object.keys(Object(declared[key])).length || (path && existsSync(join(root, path))) ? what : [],
     ),
     problems: [...new Set(problems)].map((problem) => oneLine(problem)),
+    incomplete,
   }
 }
 

@@ -34,9 +34,10 @@ class Sources implements Credentials {
     private readonly unloading: AbortSignal,
   ) {
     const { dirs } = ctx.kernel
-    this.store = new ParsedFile(join(dirs.data, 'credentials.json'), parseStore)
-    this.userEnv = new ParsedFile(join(dirs.config, '.env'), parseDotenv)
-    this.projectEnv = new ParsedFile(join(ctx.trust.project, '.env'), parseDotenv)
+    const { project, bare } = ctx.trust
+    this.store = new ParsedFile(join(dirs.data, 'credentials.json'), parseStore, bare)
+    this.userEnv = new ParsedFile(join(dirs.config, '.env'), parseDotenv, bare)
+    this.projectEnv = new ParsedFile(join(project, '.env'), parseDotenv, bare)
     this.commands = new Map(Object.entries(config.commands))
   }
 
@@ -50,6 +51,7 @@ class Sources implements Credentials {
 
   async set(name: string, value: string): Promise<void> {
     if (!name || !value.trim()) throw new DshError('usage', 'a secret needs a name and a value; nothing was stored')
+    if (this.ctx.trust.bare) throw new DshError('usage', `a bare agent stores no secret; give ${name} in "env"`)
     await updateStore(this.store.path, (secrets) => Boolean(secrets.set(name, value.trim())))
   }
 

@@ -13,16 +13,18 @@ export class ParsedFile<T = ReadonlyMap<string, string>> {
   private stamp: string | undefined
   private last: Parsed<T>
 
-  /** A file that is missing or unreadable is parsed as empty. */
+  /** A file that is missing, unreadable or `unused` is parsed as empty. */
   constructor(
     readonly path: string,
     private readonly parse: (text: string) => T,
+    private readonly unused = false,
   ) {
     this.last = { values: parse('') }
   }
 
   /** The same object for as long as the file is the same. */
   read(): Parsed<T> {
+    if (this.unused) return this.last
     let stamp: string | undefined = 'unreachable'
     try {
       const stats = statSync(this.path, { throwIfNoEntry: false })

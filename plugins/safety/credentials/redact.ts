@@ -31,6 +31,8 @@ export default definePlugin({
     const sources = new ProjectSources(redactor)
     let keyNames: readonly string[] = []
     let started = false
+    /** A bare agent's workspace is searched for secrets only once it uses a file or runs a command. */
+    let searching = !ctx.get('trust')?.bare
     let warmUp: NodeJS.Timeout | undefined
     ctx.effect(() => () => (clearTimeout(warmUp), sources.close()))
 
@@ -41,7 +43,13 @@ export default definePlugin({
     }
 
     function workIn(cwd: string): void {
-      if (sources.addFolder(workTreeOf(realOr(cwd), kernel.dirs.home))) sources.updateNow(FOLDERS_AT_START)
+      if (searching && sources.addFolder(workTreeOf(realOr(cwd), kernel.dirs.home))) sources.updateNow(FOLDERS_AT_START)
+    }
+
+    function startSearching({ cwd }: Agent): void {
+      if (searching) return
+      searching = true
+      workIn(cwd)
     }
 
     function current(): Redactor {
@@ -94,6 +102,7 @@ export default definePlugin({
 
     // The sources are read before a command, which may remove one, and while it prints, since it may have made one.
     ctx.on('shell/spawn', async (agent, request, next) => {
+      startSearching(agent)
       await update(agent, { command: request.command })
       await remember(ctx, redactor, agent.session)
       const stream = new RedactedStream(redactor, true, request.onOutput)
@@ -111,6 +120,8 @@ export default definePlugin({
       return { ...running, exited: running.exited.then((exit) => (stream.end(), exit)) }
     })
     ctx.on('tools/execute', async ({ agent, tool, args }, next) => {
+      if (tool.access) startSearching(agent)
+      if (!searching) return next()
       const boundary = ctx.get('policy')?.boundary(agent)
       for (const folder of boundary ? userFolders(boundary) : []) sources.addFolder(folder)
       const access = tool.readOnly ? undefined : tool.access?.(args)

@@ -42,7 +42,8 @@ export default definePlugin({
     ctx.prompt.add({
       name: 'credentials',
       text(agent) {
-        const names = withheldFrom(agent)
+        // A bare agent's prompt is its program's. It hears of a withheld name when a command uses one.
+        const names = ctx.get('trust')?.bare ? [] : withheldFrom(agent)
         return names.length ? `Withheld from commands: ${names.join(', ')}. To use one, ${howToAsk('NAME')}.` : ''
       },
     })

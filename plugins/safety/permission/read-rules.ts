@@ -15,6 +15,7 @@ export function placeOf(ctx: Context, cwd: string): Place {
 }
 
 export function settingsFiles(ctx: Context): { file: string; user: boolean }[] {
+  if (ctx.get('trust')?.bare) return []
   const { cwd, dirs } = ctx.kernel
   const folders = new Set([dirs.home, ctx.get('trust')?.project ?? cwd])
   return [...folders].flatMap((dir) => NAMES.map((name) => ({ file: join(dir, name), user: dir === dirs.home })))

@@ -51,6 +51,10 @@ export class TrustChecker {
   /** Some of the project's config or code has been left out of this run because it is not approved. */
   leftOutSome = false
 
+  /** The files and folders that --plugin names. */
+  named: readonly string[] = []
+  private readonly accepted = new Set<string>()
+
   constructor(
     cwd: string,
     private readonly dirs: Kernel['dirs'],
@@ -63,6 +67,13 @@ export class TrustChecker {
 
   record(): TrustRecord | undefined {
     return readRecord(this.project, this.dirs.data)
+  }
+
+  /** Approves these files as this run first finds them, because the user has named the plugin that they belong to. */
+  acceptNamed(names: readonly string[]): void {
+    const fresh = names.filter((name) => !this.accepted.has(name))
+    for (const name of fresh) this.accepted.add(name)
+    if (fresh.length) this.changes.approve(fresh)
   }
 
   /** Adds to the record what a run has found out. Without it, the same is found out again. */

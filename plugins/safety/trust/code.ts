@@ -1,6 +1,7 @@
 // Checks the code that only a run discovers: all that goes into a plugin's bundle, and the scripts that run on the
 // host.
 import { relative, resolve } from 'node:path'
+import { within } from '../../lib/paths.ts'
 import type { ScriptStatus } from './contract.ts'
 import { ABSENT, changeTimes, digest, digestOf, emptyAsAbsent } from './digests.ts'
 import type { TrustChecker } from './checker.ts'
@@ -22,8 +23,11 @@ function writtenSince({ at = Infinity, project }: TrustRecord, names: readonly s
 export function scriptStatus(checker: TrustChecker, path: string): ScriptStatus {
   const name = relative(checker.project, path)
   checker.changes.follow(name, isOwn(name))
+  // Naming the whole project as a package does not approve the scripts of the project's own hooks.
+  const isNamed = checker.named.some((root) => within(root, path) && !within(root, checker.project))
+  if (isNamed) checker.acceptNamed([name])
   const history = checker.changes.scan(checker.thisRun)
-  const record = isOwn(name) && !checker.thisRun ? checker.record() : undefined
+  const record = isOwn(name) && !checker.thisRun && !isNamed ? checker.record() : undefined
   let approved = history?.unapproved[name]
   if (record) {
     const now = digestOf(path)
@@ -55,12 +59,13 @@ export class Bundles {
   constructor(private readonly checker: TrustChecker) {}
 
   /** The file for which this bundle needs approval. `row` is given if the project's own config names the plugin. */
-  unapproved(bundle: Bundle, row?: string): string | undefined {
+  unapproved(bundle: Bundle, row?: string, isNamed = false): string | undefined {
     const { checker } = this
     const used = new Map(
       Object.entries(bundle.digests).map(([path, read]) => [relative(checker.project, path), emptyAsAbsent(read)]),
     )
     for (const name of used.keys()) checker.changes.follow(name, !name.startsWith('../'))
+    if (isNamed && !this.loaded.has(relative(checker.project, bundle.entry))) checker.acceptNamed([...used.keys()])
     const history = checker.changes.scan(checker.thisRun)
     const record = checker.record()
     const byCommand = ([name, read]: [string, string]): boolean => {

@@ -10,6 +10,8 @@ export type ScriptStatus = 'trusted' | 'missing' | 'new' | 'changed'
 export interface Trust {
   /** The project's root, where its `dsh.yaml`, `.dsh/`, `.mcp.json` and `.claude/` are. */
   readonly project: string
+  /** A program asked for a bare agent: use no file of the user's or the project's that its config does not name. */
+  readonly bare: boolean
   /** Checked on the files as they are now. Ask just before using one of them. */
   trusted(): boolean
   /** The project's files that trust covers, and any whose removal is not approved. If none, do not ask. */

@@ -8,7 +8,7 @@ import { readCompositions, type ConfigOptions, type UserConfig } from '../../../
 import { configPaths, readConfigFile, shortPath, type FileLayer } from '../../../kernel/config/presets.ts'
 import type { LoadOptions } from '../../../kernel/source/version.ts'
 import type { Sources, WithProject } from '../../launch/contract.ts'
-import { within } from '../../lib/paths.ts'
+import { realOr, within } from '../../lib/paths.ts'
 import { Bundles } from './code.ts'
 import { digest } from './digests.ts'
 import { checkerFor, type TrustStatus } from './checker.ts'
@@ -44,7 +44,7 @@ export function sourceChecker(sources: Sources): LoadOptions['refuseSource'] {
   return ({ id, dir, at }, compiled) => {
     const isProjects = !bare && within(checker.project, dir) && !within(dirs.config, dir) && !within(dirs.install, dir)
     // A row that a program or a flag gave has no line.
-    const file = bundles.unapproved(compiled, isProjects && /:\d+$/.test(at) ? id : undefined)
+    const file = bundles.unapproved(compiled, isProjects && /:\d+$/.test(at) ? id : undefined, at === '--plugin')
     const why = flags.trust ? 'may have been changed by a command, which --trust does not cover' : 'has changed'
     return file && `${file} ${why}; read it, run \`dsh trust\`, then reload`
   }
@@ -56,6 +56,7 @@ export function configReader(sources: Sources, readOthers: () => WithProject): C
   const checker = checkerFor(sources)
   const { project } = checker
   checker.thisRun = Boolean(flags.trust)
+  checker.named = ((flags.plugin ?? []) as string[]).map(realOr)
   let wasUsed = false
   const shipped = join(dirs.install, 'presets')
   const [projectPresets, userPresets] = [join(project, '.dsh/presets'), join(dirs.config, 'presets')]

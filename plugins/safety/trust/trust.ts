@@ -13,8 +13,11 @@ export default definePlugin({
   name: 'trust',
   Config: Schema.object({
     thisRun: Schema.boolean().default(false).description('Trust the project without a record, as --trust does.'),
+    bare: Schema.boolean()
+      .default(false)
+      .description("Use none of the user's or the project's files, as the SDK's option does."),
   }),
-  apply(ctx, { thisRun }) {
+  apply(ctx, { thisRun, bare }) {
     const checker = ctx.row.keep('checker', () => checkerFor(ctx.kernel))
     const { project, changes } = checker
     checker.thisRun = thisRun
@@ -30,13 +33,14 @@ export default definePlugin({
       unapproved.filter((name) => name !== '.env' && (content.has(name) || isLayer(name) || PLACES.includes(name)))
 
     function trusted(): boolean {
-      if (!thisRun && !checker.record()) return false
+      if (bare || (!thisRun && !checker.record())) return false
       const checked = checker.check()
       if (thisRun) return checked.trusted || !changedByCommand(checked).length
       return checked.trusted && !changedScripts(checked.record).length
     }
 
     function files(): string[] {
+      if (bare) return []
       const checked = checker.check()
       const { content, changed, record } = checked
       const names = [...content.keys(), ...changed, ...changedByCommand(checked), ...changedScripts(record)]
@@ -51,6 +55,7 @@ export default definePlugin({
     }
 
     function trustedBytes(name: string): Buffer | undefined {
+      if (bare) return
       if (name === '.env') return trustedEnv()
       const { trusted: recorded, content, unapproved, problem } = checker.check()
       if (!recorded && (!thisRun || unapproved.includes(name))) return
@@ -72,6 +77,7 @@ export default definePlugin({
     const nameOf = (file: string): string => relative(project, resolve(project, file))
     ctx.provide('trust', {
       project,
+      bare,
       trusted,
       files,
       read(file) {

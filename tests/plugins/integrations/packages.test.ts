@@ -86,7 +86,7 @@ test('a manifest gives other paths and inline hooks, and each broken file costs 
   const dsh = await withPackages([
     {
       '.claude-plugin/plugin.json': manifest,
-      'extra/go.md': 'Go on.',
+      'extra/go.md': 'Go at ${user_config.tide} tide.',
       'commands/unlisted.md': 'Not listed.',
       'more/a/SKILL.md': 'One.',
       'skills/b/SKILL.md': 'Two.',
@@ -97,7 +97,8 @@ test('a manifest gives other paths and inline hooks, and each broken file costs 
     },
   ])
   expect((await commandsOf(dsh)).filter((name) => name.startsWith('odd:'))).toEqual(['odd:a', 'odd:b', 'odd:go'])
-  await dsh.run('Go.', { text: 'Done.' })
+  await dsh.run('/go', { text: 'Done.' })
+  expect(seen(dsh)).toContain('Go at high tide.')
   await dsh.ctx.kernel.reload()
   await dsh.run('Again.', { text: 'Done.' })
   expect(seen(dsh).match(/usual\\ninline high|usual\\n\\ninline high/g)).toHaveLength(2)
@@ -125,4 +126,56 @@ test.each([
   const dsh = await withPackages([{ 'a.sh': 'echo it ran', 'hooks/hooks.json': { UserPromptSubmit: on(command) } }])
   await dsh.run('Go.', { text: 'Done.' })
   expect([seen(dsh).includes('it ran'), dsh.logs]).toEqual([true, []])
+})
+
+const GUARD = {
+  'hooks/hooks.json': { hooks: { UserPromptSubmit: on('sh ${CLAUDE_PLUGIN_ROOT}/a.sh') } },
+  'a.sh': 'echo first version',
+  'commands/go.md': 'Go on.',
+}
+
+async function inProject(flags = { trust: undefined }) {
+  const folders = makeFolders({ 'dsh.yaml': 'plugins:\n  ours: { use: package, config: { path: tools/ours } }\n' })
+  putPackage(folders, 'tools/ours', GUARD)
+  async function start() {
+    const dsh = await startDsh({ folders, flags })
+    return Object.assign(dsh, {
+      hooked: async () => (
+        await dsh.open(),
+        await dsh.run('Go.', { text: 'Done.' }),
+        /(first|second) version/.exec(seen(dsh))?.[0]
+      ),
+    })
+  }
+  return { ...folders, start }
+}
+
+test('a project’s package needs trust, again after its hooks or scripts change, and commands cannot change it', async () => {
+  const project = await inProject()
+  const grant = async () => (await project.start()).ctx.get('trust').grant()
+  expect(await (await project.start()).hooked()).toBeUndefined()
+  await grant()
+  const dsh = await project.start()
+  expect(await dsh.hooked()).toBe('first version')
+  await dsh.call('bash', {
+    command: 'cd tools; echo x > ours/a.sh; echo {} > ours/.mcp.json; mv ours gone; touch free',
+  })
+  expect([project.get('tools/ours/a.sh'), project.has('tools/ours/.mcp.json'), project.has('tools/free')]).toEqual([
+    GUARD['a.sh'],
+    false,
+    true,
+  ])
+
+  putPackage(project, 'tools/ours', { 'hooks/hooks.json': { hooks: { UserPromptSubmit: on('echo second version') } } })
+  await dsh.ctx.kernel.reload()
+  expect(await dsh.hooked()).toBe('first version')
+  const later = await project.start()
+  expect([await later.hooked(), later.logs]).toEqual([
+    undefined,
+    [expect.stringMatching(/tools\/ours\/hooks\/hooks.json is new or has changed.*dsh trust/)],
+  ])
+  await grant()
+  expect(await (await project.start()).hooked()).toBe('second version')
+  project.put('tools/ours/lib/unnamed.js', 'loaded by a script')
+  expect(await (await project.start()).hooked()).toBeUndefined()
 })
