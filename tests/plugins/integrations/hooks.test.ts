@@ -145,7 +145,7 @@ describe('calls', () => {
     expect(await code('write', { path: '~/a', content: '' })).toBe('denied')
     const source = "export default { name: 'x', apply() {} }"
     expect(await code('extension_define', { name: 'x', source })).toBeUndefined()
-    expect(await code('extension_run', { name: 'x' })).toBe('denied')
+    expect(await code('extension_run', { name: 'x', host: true })).toBe('denied')
   })
 
   test('an allow does not stand in for a missing sandbox', async () => {
