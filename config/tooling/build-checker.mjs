@@ -37,6 +37,22 @@ const declarationsIn = (folder, name) =>
     .toSorted()
     .map((file) => [`/node_modules/${name}/${file}`, readFileSync(join(root, folder, file), 'utf8')])
 
+/** A feature may declare its events outside a contract. They have no published types, but are no mistake. */
+function unpublished() {
+  const files = readdirSync(join(root, 'plugins'), { recursive: true }).filter(
+    (file) => file.endsWith('.ts') && !/^fleet|contract\.ts$/.test(file),
+  )
+  const members = files.toSorted().flatMap((file) => {
+    const blocks = readFileSync(join(root, 'plugins', file), 'utf8').matchAll(
+      /^  interface (\w*Events) \{$[^]*?^  \}/gm,
+    )
+    return [...blocks].flatMap(([block, kind]) =>
+      (block.match(/(?<=^    )'[^']+'/gm) ?? []).map((name) => `interface ${kind} { ${name}: any }`),
+    )
+  })
+  return `import 'dsh'\ndeclare module 'dsh' {\n${members.join('\n')}\n}`
+}
+
 function declarations() {
   let own = declarationsIn('dist/types', 'dsh')
   for (const [from, to] of EDITS) {
@@ -49,6 +65,7 @@ function declarations() {
     ...declarationsIn('node_modules/@types/node', '@types/node'),
     ...declarationsIn('node_modules/undici-types', 'undici-types'),
     ...own,
+    ['/unpublished.d.ts', unpublished()],
   ]
   return Object.fromEntries(all.map(([path, text]) => [path, withoutComments(text)]))
 }

@@ -4,6 +4,7 @@ import { join } from 'node:path'
 import { DshError, type Kernel } from 'dsh'
 import { describeExit, runProgram } from '../../lib/process.ts'
 import { oneLine } from '../../lib/text.ts'
+import { suggestName } from '../watchdog/names.ts'
 import { MAX_PROBLEMS, quoteLine, refusal } from './check.ts'
 import type { Job, Problem } from './checker/job.ts'
 import { rowId } from './state.ts'
@@ -40,7 +41,7 @@ export function list(kernel: Pick<Kernel, 'suggest'>, name: string, source: stri
   )
   const shown = problems.slice(0, MAX_PROBLEMS)
   const described = shown.map(({ line, text, spelling }) => {
-    const hint = spelling ? kernel.suggest(spelling.word, spelling.known) || spelling.otherwise : ''
+    const hint = spelling ? suggestName(kernel, spelling.word, spelling.known) || spelling.otherwise : ''
     return `${rowId(name)}.ts:${line}: ${text}${hint}\n${quoteLine(lines[line - 1] ?? '')}`
   })
   if (problems.length > shown.length) described.push(`And ${problems.length - shown.length} more.`)

@@ -1,5 +1,5 @@
-// Reads the contracts that dsh ships, so that what the model is told cannot drift from them. There is no compiler at
-// run time; the files are in Prettier's layout, in which indentation alone marks where a declaration ends.
+// Reads the contracts that dsh ships, so that what the model is told cannot drift from them. It takes no
+// compiler: the files are in Prettier's layout, in which indentation alone marks where a declaration ends.
 import type { Dirent } from 'node:fs'
 import { readdir, readFile } from 'node:fs/promises'
 import { dirname, join } from 'node:path'

@@ -50,6 +50,14 @@ const dispatchedBy = ({ code }: Watched): string[] =>
 const bare = (name: string): string => name.toLowerCase().replaceAll(/[^a-z]/g, '')
 const familyOf = (name: string): string => name.split('/')[0]!.replace(/s$/, '')
 
+/** As `kernel.suggest`, but it also knows an event by its last word, or by another harness's name for it. */
+export function suggestName(kernel: Pick<Kernel, 'suggest'>, word: string, known: readonly string[]): string {
+  const meant =
+    known.find((name) => bare(name) === bare(word) || name.endsWith(`/${word}`)) ??
+    ELSEWHERE.find(([pattern, name]) => pattern.test(bare(word)) && known.includes(name))?.[1]
+  return meant ? `; did you mean "${meant}"?` : kernel.suggest(word, known)
+}
+
 /** Why a listener of `event` will not be called, if that is so. Ask once the other rows have loaded. */
 export function unheard(plugin: Watched, event: string, onHost: boolean): string | undefined {
   const { kernel } = plugin.ctx
@@ -68,10 +76,7 @@ export function unheard(plugin: Watched, event: string, onHost: boolean): string
   if (isDispatched) return
   if (logEvents.includes(event)) return `${start}. That is a log event: listen to session/event, and test event.type`
   const known = Object.keys(events)
-  const meant =
-    known.find((name) => bare(name) === bare(event) || name.endsWith(`/${event}`)) ??
-    ELSEWHERE.find(([pattern]) => pattern.test(bare(event)))?.[1]
-  const hint = meant ? `; did you mean "${meant}"?` : kernel.suggest(event, known)
+  const hint = suggestName(kernel, event, known)
   const own = others.flatMap(dispatchedBy)
   // The name may be dispatched through a constant.
   if (own.includes(event) && others.some(({ code }) => /\.(emit|serial|parallel|waterfall)\([^"'`]/.test(code))) return

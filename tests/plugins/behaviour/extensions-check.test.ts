@@ -2,7 +2,7 @@ import { readdirSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { describe, expect, test } from 'vitest'
 import { suggest } from '../../../kernel/config/schema.ts'
-import { list } from '../../../plugins/behaviour/extensions/check-types.ts'
+import { checkTypes, list } from '../../../plugins/behaviour/extensions/check-types.ts'
 import { findProblems } from '../../../plugins/behaviour/extensions/checker/problems.ts'
 import { Library } from '../../../plugins/behaviour/extensions/checker/program.ts'
 import { startDsh } from '../../support/harness.ts'
@@ -20,7 +20,6 @@ function check(source, foreign = []) {
       source,
       problems.filter((one) => Boolean(one.warning) === warning),
     )
-  if (process.env.SHOW) process.stdout.write(`${text(false)}${text(true) && `WARN ${text(true)}`}\n\n`)
   return { errors: text(false), warnings: text(true) }
 }
 
@@ -39,7 +38,8 @@ const on = (event, listener) => plugin(`ctx.on('${event}', ${listener})`)
 describe('a faulty source gets its line, and what to change', () => {
   test.each([
     ['a misspelt event', on('tool/guard', '(call) => {}'), /no event "tool\/guard"; did you mean "tools\/guard"\?/],
-    ['an invented event', on('tool:before', '() => {}'), /"tool:before"; there are tools\/offer, tools\/pre-execute/],
+    ['an invented event', on('tool:invoked', '() => {}'), /"tool:invoked"; there are tools\/offer, tools\/pre-execute/],
+    ["another harness's event", on('PostToolUse', '() => {}'), /did you mean "tools\/post-execute"/],
     ['an event of no domain', on('ready', '() => {}'), /no event "ready"; extension_services lists them/],
     ['a log event as an event', on('turn/end', '() => {}'), /log event: listen to "session\/event"/],
     [
@@ -162,6 +162,17 @@ describe('a faulty source gets its line, and what to change', () => {
     expect(errors.length).toBeLessThan(800)
   })
 
+  test('a log event that it declares is held to its type', () => {
+    const head = "declare module 'dsh' { interface LogEvents { 'a/b': { n: number } } }; "
+    const { errors } = check(head + on('session/event', "(_, event) => event.type === 'a/b' && event.data.m"))
+    expect(errors).toMatch(/^extension-a.ts:3: Property 'm' does not exist.*\n.*\ndsh declares/)
+  })
+
+  test('a wrong result is blamed on its return', () => {
+    const execute = "async execute({ path }) {\nif (!path) return 'none'\nreturn path.length }"
+    expect(check(tool(execute)).errors).toMatch(/^extension-a.ts:5: .*\n {2}return path.length/)
+  })
+
   test('many faults are cut to the first five', () => {
     const { errors } = check(plugin(Array.from({ length: 9 }, (_, n) => `missing${n}()`).join('\n')))
     expect(errors).toMatch(/:7: Cannot find name 'missing4'.*\n.*\nAnd 4 more\.$/)
@@ -224,6 +235,20 @@ describe('a source that works is left alone', () => {
       ${plugin("ctx.on('a/b', (n) => n + ctx.tally.n)", ['tally'])}`,
     ],
     ['a nested inject', plugin("ctx.inject(['ui'], (inner) => inner.ui.status('a', () => 'b')); ctx.get('fs')?.stat")],
+    [
+      'untyped options',
+      plugin(
+        `const title = ({ name, summary }) => name + summary, cut = (text, { from, to = 9 } = {}) => text.slice(from, to)
+      const tone = () => 'good', more = () => ({ more: true })
+      ctx.on('tools/running', ({ tool, agent }) => ctx.ui.note(agent, { title: title(tool), tone: tone() }))
+      ctx.on('agent/turn-stopping', more)`,
+        ['ui'],
+      ),
+    ],
+    [
+      'an event that no contract has',
+      on('session/event', "(_, { type, data }) => type === 'extensions/define' && data.name"),
+    ],
     [
       'a JSON Schema',
       tool('execute: ({ n }) => n.toFixed()', "{ type: 'object', properties: { n: { type: 'number' } } }"),
@@ -295,6 +320,20 @@ describe('extension_define', () => {
     })
     const { text } = await dsh.call('extension_define', { name: 'a', source: plugin('', ['tally', 'other']) })
     expect(text.match(/no service "\w+"/g)).toEqual(['no service "other"'])
+  })
+
+  test('an interrupt ends the check', async () => {
+    const kernel = { dirs: { install: ROOT } }
+    const abort = new AbortController()
+    const checking = checkTypes(kernel, 'a', { source: plugin(''), foreign: [] }, abort.signal)
+    abort.abort(new Error('interrupted'))
+    await expect(checking).rejects.toThrow('interrupted')
+  })
+
+  test('a type that never ends is reported', async () => {
+    const dsh = await start()
+    const source = plugin('type Loop<T> = T extends 1 ? never : Loop<[T, T]>; const a: Loop<0> = 1; a.b()')
+    expect((await dsh.call('extension_define', { name: 'a', source })).text).toMatch(/:3: .*excessively deep/)
   })
 
   test('reads no file that the source names', async () => {

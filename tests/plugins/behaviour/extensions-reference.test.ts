@@ -2,6 +2,7 @@ import { cpSync, readdirSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { expect, test } from 'vitest'
+import { SERVICES } from '../../../plugins/behaviour/confined/child/services.ts'
 import { readContracts } from '../../../plugins/behaviour/extensions/contracts.ts'
 import { makeFolders, startDsh } from '../../support/harness.ts'
 
@@ -20,6 +21,7 @@ test('every running service and every event in a contract is listed', async () =
   for (const name of services) expect(text).toContain(`\n- ${name}: `)
   for (const name of events) expect(text).toContain(`\n- ${name} `)
   expect(text).toContain('- tools: register, get, specs')
+  expect(text).toContain(`A confined extension has the services ${[...SERVICES.keys()].join(', ')}, and`)
 })
 
 test('a declaration comes with its comment and the types that it names, within bounds', async () => {

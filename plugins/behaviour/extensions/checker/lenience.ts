@@ -1,7 +1,7 @@
 // TypeScript's complaints about code that runs as it is meant to. Plain JavaScript draws most of them.
 import { isBuiltin } from 'node:module'
 import { ts } from '@ts-morph/common'
-import { descendants, isDsh, membersOf, type Compiled } from './program.ts'
+import { descendants, dshType, isDsh, membersOf, type Compiled } from './program.ts'
 
 const IGNORED = new Set([
   // A module that has no declarations here: a file that only types come from, or one of a newer Node.
@@ -20,8 +20,11 @@ const isImplicitAny = (code: number): boolean => code >= 7000 && code < 8000
 /** The cause is a type that was inferred too wide or too narrow, or not at all. */
 const POOR_INFERENCE = [
   /^(Argument of type|Type) '(unknown|\{\})(\[\])?' (is not assignable|must have)/,
-  /^(Argument of type|Type) 'string' is not assignable to (parameter of )?type '("|keyof |Tone)/,
+  /^(Argument of type|Type) 'string' is not assignable to (parameter of )?type '("|keyof )/,
   /(to (parameter of )?type|on type) '(never(\[\])?|null|undefined)'/,
+  /^Type 'boolean' is not assignable to type '(true|false)'/,
+  // An untyped parameter that is destructured.
+  /(required in|properties from) type '\{ \w+: any;/,
   /does not exist on type '(unknown|object|\{\}|Error)'/,
 ]
 
@@ -41,6 +44,9 @@ export function ownerOf({ checker }: Compiled, { parent }: ts.Node): ts.Type | u
 export function isHarmless(compiled: Compiled, diagnostic: ts.Diagnostic, node: ts.Node, cause: string): boolean {
   const { code } = diagnostic
   if (IGNORED.has(code) || isImplicitAny(code) || POOR_INFERENCE.some((one) => one.test(cause))) return true
+  const wanted = /^(?:Argument of type|Type) 'string' is not assignable to .*?type '(\w+)/.exec(cause)?.[1]
+  const choices = wanted ? dshType(compiled, wanted) : undefined
+  if (choices && membersOf(choices).every((one) => one.isStringLiteral())) return true
   const name = node.getText()
   // An untyped parameter may be left out.
   const parameter = code === 2554 ? diagnostic.relatedInformation?.[0] : undefined
@@ -54,6 +60,8 @@ export function isHarmless(compiled: Compiled, diagnostic: ts.Diagnostic, node: 
   )?.[1]
   if (from && isBuiltin(from)) return name in process.getBuiltinModule(from)!
   if (!isMissingProperty(diagnostic)) return false
+  const options = ts.isBindingElement(node.parent) && node.parent.parent.parent
+  if (options && ts.isParameter(options) && options.initializer && !options.type) return true
   // A union that was not narrowed first, or a property that the source adds itself.
   const owner = ownerOf(compiled, node)
   if (owner && membersOf(owner).some((one) => compiled.checker.getApparentType(one).getProperty(name))) return true

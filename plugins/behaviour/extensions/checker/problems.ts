@@ -6,7 +6,7 @@ import { checkNext, listenersIn } from './listeners.ts'
 import { describe, linesOf, signatureOf } from './messages.ts'
 import { checkInjects, checkNames, mentionsIn } from './names.ts'
 import { lineOf, type Library } from './program.ts'
-import { checkReturns } from './returns.ts'
+import { checkReturns, wrongReturn } from './returns.ts'
 
 /** More would be the same fault again, or would follow from the first. */
 const MAX_DIAGNOSTICS = 200
@@ -31,8 +31,10 @@ export function findProblems(library: Library, { source, foreign }: Job): Proble
 
   // What is wrong only because a value may be null or undefined often works, so it is a warning.
   let loose: readonly ts.Diagnostic[] | undefined
-  const isCertain = ({ start }: ts.Diagnostic): boolean =>
-    (loose ??= library.compile(source, added, false).diagnostics()).some((one) => one.start === start)
+  const isCertain = ({ start, length }: ts.Diagnostic): boolean =>
+    (loose ??= library.compile(source, added, false).diagnostics()).some(
+      (one) => one.start === start && one.length === length,
+    )
 
   for (const diagnostic of diagnostics) {
     const { start = 0 } = diagnostic
@@ -43,7 +45,7 @@ export function findProblems(library: Library, { source, foreign }: Job): Proble
     const { declarations = [], ...described } = describe(compiled, diagnostic, node)
     problems.push({
       ...described,
-      line: lineOf(file, start),
+      line: lineOf(file, wrongReturn(compiled, node)?.getStart() ?? start),
       warning: isErased(node) || !isCertain(diagnostic),
       declarations: [...(listener ? signatureOf(compiled, listener.declaration) : []), ...declarations],
     })

@@ -52,7 +52,10 @@ export const membersOf = (type: ts.Type): readonly ts.Type[] => (type.isUnion() 
 /** One of dsh's types, with what the source has added to it. */
 export function dshType({ checker, types }: Compiled, name: string): ts.Type | undefined {
   const declaration = types.get(name)
-  return declaration && checker.getTypeAtLocation(declaration.name)
+  let symbol = declaration && checker.getSymbolAtLocation(declaration.name)
+  // Each `declare module 'dsh'` may leave a copy of an interface, and only the last copy has every member.
+  while (symbol && checker.getExportSymbolOfSymbol(symbol) !== symbol) symbol = checker.getExportSymbolOfSymbol(symbol)
+  return symbol && checker.getDeclaredTypeOfSymbol(symbol)
 }
 
 export class Library {
@@ -65,7 +68,7 @@ export class Library {
   compile(source: string, added: string, strictNullChecks: boolean): Compiled {
     const own = new Map([
       [SOURCE, withTypedContext(source)],
-      [ADDED, `import 'dsh'\n${added}`],
+      [ADDED, `import './unpublished'\n${added}`],
     ])
     const read = (path: string): string | undefined => own.get(path) ?? this.texts[path]
     const program = ts.createProgram(

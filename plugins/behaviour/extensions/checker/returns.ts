@@ -1,4 +1,4 @@
-// TypeScript lets a callback return an object with fields that its type lacks, so a misnamed field would go unnoticed.
+// What callbacks return.
 import { ts } from '@ts-morph/common'
 import type { Problem } from './job.ts'
 import { descendants, isDsh, lineOf, membersOf, type Compiled } from './program.ts'
@@ -9,6 +9,21 @@ function isReturned(node: ts.Node): boolean {
   return ts.isReturnStatement(parent) || ts.isArrowFunction(parent)
 }
 
+/** TypeScript blames a whole function for what it returns. This finds the `return` that does not fit. */
+export function wrongReturn({ checker }: Compiled, node: ts.Node): ts.Node | undefined {
+  const { parent } = node
+  const named = ts.isPropertyAssignment(parent) ? parent.initializer : ts.isMethodDeclaration(parent) ? parent : node
+  const blamed = [node, named].find(ts.isFunctionLike)
+  if (!blamed) return
+  return descendants(blamed).find((one) => {
+    if (!ts.isReturnStatement(one) || !one.expression || ts.findAncestor(one, ts.isFunctionLike) !== blamed)
+      return false
+    const expected = checker.getContextualType(one.expression)
+    return expected && !checker.isTypeAssignableTo(checker.getTypeAtLocation(one.expression), expected)
+  })
+}
+
+/** TypeScript lets a callback return an object with fields that its type lacks, so a misnamed one would pass. */
 export function checkReturns({ file, checker }: Compiled): Problem[] {
   return descendants(file).flatMap((node) => {
     if (!ts.isObjectLiteralExpression(node) || !isReturned(node)) return []
