@@ -66,6 +66,11 @@ console.log(JSON.stringify({ all: Object.keys(dsh), same, testing: Object.keys(t
     status: 0,
     stdout: expect.stringContaining('parseDate now'),
   })
+  expect(node('node_modules/dsh/dist/dsh.cjs', 'demo', '--preset', 'creator')).toMatchObject({
+    status: 0,
+    stderr: expect.stringMatching(/tally\.ts:21: .*'number' is not assignable[^]*running, confined[^]*pay\.js \| 3/),
+    stdout: expect.stringContaining('its table is right'),
+  })
 })
 
 test('each bundled library loads with nothing else installed, and has its notice', () => {

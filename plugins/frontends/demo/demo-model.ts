@@ -1,31 +1,16 @@
-import { definePlugin, type JsonObject } from 'dsh'
+import { definePlugin } from 'dsh'
 import type { Adapter, ModelRequest, ReplyBlock } from '../../core/model/contract.ts'
-import { NEW_CASE, NEW_RETURN, OLD_CASE, OLD_RETURN, TEST_COMMAND } from './project.ts'
+import { fixBug, TEST_COMMAND } from './fix-bug.ts'
+import { writeTool } from './write-tool.ts'
 
-/** What the model says and calls at each step, and whether that call should fail. */
-const SCRIPT: readonly { say: string; tool: string; args: JsonObject; fails?: true }[] = [
-  { say: 'First, the function.', tool: 'read', args: { path: 'date.mjs' } },
-  {
-    say: 'It never reads the offset. A test with a time zone should show that.',
-    tool: 'edit',
-    args: { path: 'date.test.mjs', old_string: OLD_CASE, new_string: `${OLD_CASE}\n${NEW_CASE}` },
-  },
-  { say: 'This should fail.', tool: 'bash', args: { command: TEST_COMMAND }, fails: true },
-  {
-    say: 'It is five and a half hours out. I will subtract the offset.',
-    tool: 'edit',
-    args: { path: 'date.mjs', old_string: OLD_RETURN, new_string: NEW_RETURN },
-  },
-  { say: 'Now it should pass.', tool: 'bash', args: { command: TEST_COMMAND } },
-]
-
-function reply({ messages }: ModelRequest): ReplyBlock[] {
+function reply({ messages, tools }: ModelRequest): ReplyBlock[] {
+  const { script, answer } = tools.some(({ name }) => name === 'extension_define') ? writeTool : fixBug
   const results = messages.filter((message) => message.role === 'tool')
-  const surprise = results.findIndex(({ isError }, index) => isError !== Boolean(SCRIPT[index]?.fails))
+  const surprise = results.findIndex(({ isError }, index) => isError !== Boolean(script[index]?.fails))
   if (surprise >= 0)
     return [{ type: 'text', text: `Step ${surprise + 1} did not go as scripted, so the script stops here.` }]
-  const next = SCRIPT[results.length]
-  if (!next) return [{ type: 'text', text: 'parseDate now applies the offset, and a test with a time zone covers it.' }]
+  const next = script[results.length]
+  if (!next) return [{ type: 'text', text: answer }]
   return [
     { type: 'text', text: next.say },
     { type: 'call', id: `demo_${results.length}`, name: next.tool, args: next.args },

@@ -183,6 +183,8 @@ describe.skipIf(process.platform !== 'linux')('with no working sandbox', () => {
     const cli = await startCli()
     Object.assign(cli.env, { PATH: breakSandbox(cli), TMPDIR: cli.root })
     expect(await cli.dsh('demo')).toMatchObject({ code: 0, stderr: expect.stringContaining('script runs unconfined') })
+    const stdout = expect.stringContaining('No sandbox works on this machine')
+    expect(await cli.dsh('demo', '--preset', 'creator')).toMatchObject({ code: 1, stdout })
   })
 
   it('points Windows at WSL', async () => {
