@@ -82,7 +82,8 @@ export function modernise(
       const pair = keyword(schema, key, value, path)
       const meant = value !== undefined && !omit.includes(key) && !(key.startsWith('exclusiveM') && value === false)
       const lost = pair[1] === undefined || (key === 'pattern' && flaw && !isPattern(String(value)))
-      if (meant && lost) flaw?.([...path, key], value)
+      const emptyTuple = /^(items|prefixItems)$/.test(key) && Array.isArray(value) && !value.length
+      if (meant && lost && !emptyTuple) flaw?.([...path, key], value)
       return pair
     })
     return Object.fromEntries(pairs.filter(([, value]) => value !== undefined))

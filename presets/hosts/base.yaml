@@ -55,6 +55,9 @@ plugins:
   commands: { required: true }
   control: { required: true }
   cli: true
+  storage: true
+  programs: true
+  routes: true
   commands-basic: true
   commands-session: true
   reload-log: true

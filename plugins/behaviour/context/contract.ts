@@ -1,7 +1,7 @@
 // The context window: how full it is, and what happens when history is summarised to make room.
 import type { Awaitable } from 'dsh'
 import type { Agent } from '../../core/agent/contract.ts'
-import type { Route } from '../../core/model/contract.ts'
+import type { Message, Route } from '../../core/model/contract.ts'
 
 /** Something that the model must still know once the messages that told it are hidden. */
 export interface Kept {
@@ -47,6 +47,8 @@ declare module 'dsh' {
      * as it is, which counts as a failed summary. Return `handled` once you have made room in a way of your own.
      */
     'context/compacting'(agent: Agent, compaction: Compaction): Awaitable<{ veto: string } | { handled: true } | void>
+    /** serial: return a summary of the messages that are to be replaced, and the model is not asked for one. */
+    'context/summarise'(agent: Agent, messages: readonly Message[], compaction: Compaction): Awaitable<string | void>
   }
 }
 

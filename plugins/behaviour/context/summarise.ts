@@ -77,6 +77,24 @@ async function summarise(
   // Asked first, so that a listener's failure wastes no request.
   const kept = await scope.waterfall('context/keep', agent, async () => [])
   let { room } = reading
+  function replace(old: readonly Message[], summary: string): CompactionResult {
+    const [from, to] = [old[0]!.seq, newest(old)]
+    const carried = Math.max(room, Math.min(MIN_ROOM, reading.window / 2)) / reading.scale
+    const content = replacementFor(agent, to, { summary, whole: true, kept }, carried)
+    const [before, after] = [sum(old.map(reading.size)), tokensOf({ content }) * reading.scale]
+    if (after >= before && after > route.contextWindow / 10) {
+      return { outcome: 'failed', reason: 'the summary was no shorter than what it would replace' }
+    }
+    session.append(ctx, 'history/replace', { from, to, content })
+    return { outcome: 'summarised' }
+  }
+
+  const offered = replaceable(session, reading, Math.min(compaction.limit, room))
+  const given = offered.length ? await scope.serial('context/summarise', agent, offered, compaction) : undefined
+  signal.throwIfAborted()
+  if (given && typeof given !== 'string')
+    throw new DshError('plugin', 'context/summarise must be answered with a string')
+  if (given) return replace(offered, given)
   // Forbidding calls costs the prompt cache with some providers, so it is kept for a model that needs it.
   let noCalls: true | undefined
   for (let retries = 0, halvings = 0; ;) {
@@ -110,15 +128,7 @@ async function summarise(
       continue
     }
 
-    const [from, to] = [old[0]!.seq, newest(old)]
-    const carried = Math.max(room, Math.min(MIN_ROOM, reading.window / 2)) / reading.scale
-    const content = replacementFor(agent, to, { summary: textOfSummary(reply, request), whole: true, kept }, carried)
-    const [before, after] = [sum(old.map(reading.size)), tokensOf({ content }) * reading.scale]
-    if (after >= before && after > route.contextWindow / 10) {
-      return { outcome: 'failed', reason: 'the summary was no shorter than what it would replace' }
-    }
-    session.append(ctx, 'history/replace', { from, to, content })
-    return { outcome: 'summarised' }
+    return replace(old, textOfSummary(reply, request))
   }
 }
 

@@ -21,7 +21,8 @@ export default definePlugin({
       withdrawLive(ctx, agent.session, 'dsh reloaded its plugins, so run the command again')
     }
 
-    async function open({ id, cwd = kernel.cwd, parent, settings }: Parameters<Agents['open']>[0]): Promise<Driver> {
+    async function open(options: Parameters<Agents['open']>[0]): Promise<Driver> {
+      const { id, cwd = kernel.cwd, parent, settings } = options
       const known = id && live.get(id)
       if (known) return known
       const session = id ? await sessions.open(id) : await sessions.create({ cwd, parent })
@@ -31,7 +32,7 @@ export default definePlugin({
         session.scope = scope
         agent = new Driver(ctx, session, scope)
         if (!id) created.add(agent)
-        if (settings?.model) await scope.get('models')?.resolve(scope, settings)
+        if (settings?.model) await scope.get('models')?.resolve(scope, { ...settings, keyless: options.keyless })
         const logged: Record<string, unknown> = session.state.settings
         if (Object.entries(settings ?? {}).some(([key, value]) => value !== undefined && value !== logged[key])) {
           session.append(ctx, 'session/settings', settings!)

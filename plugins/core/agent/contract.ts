@@ -64,8 +64,11 @@ export interface Agent {
 export interface Agents {
   /** The agents here only follow their logs. They run elsewhere, under their own workspace's rules. */
   readonly remote?: boolean
-  /** Starts a new session, or opens the one with this id and answers the calls that a crash left open. Runs nothing. */
-  open(options: { id?: string; cwd?: string; parent?: string; settings?: Settings }): Promise<Agent>
+  /**
+   * Starts a new session, or opens the one with this id and answers the calls that a crash left open. Runs nothing.
+   * With `keyless`, the model in `settings` need not have a key yet, since a slash command may come first.
+   */
+  open(options: { id?: string; cwd?: string; parent?: string; settings?: Settings; keyless?: boolean }): Promise<Agent>
   get(id: string): Agent | undefined
   list(): Agent[]
   /** Interrupts a running turn, and lets go of the session and the scope. A suspended turn stays suspended. */

@@ -17,7 +17,10 @@ class CommandService extends Service implements Commands {
     const all = this.registry.list(scope).map(({ value, by }) => ({ ...value, by, run: value.run.bind(value) }))
     const isFree = (word: string): boolean =>
       all.filter(({ name, alias }) => name === word || alias === word).length < 2
-    return [...all, ...all.flatMap((one) => (one.alias && isFree(one.alias) ? { ...one, name: one.alias } : []))]
+    return [
+      ...all,
+      ...all.flatMap((one) => (one.alias && isFree(one.alias) ? { ...one, name: one.alias, key: undefined } : [])),
+    ]
   }
 }
 

@@ -1,6 +1,6 @@
 // The one API for front ends. It speaks in session ids and plain JSON, so a transport can carry all of it.
 import type { Awaitable, Dispose, Json, JsonObject } from 'dsh'
-import type { Agent, Outcome } from '../agent/contract.ts'
+import type { Agent, Agents, Outcome } from '../agent/contract.ts'
 import type { Fullness } from '../../behaviour/context/contract.ts'
 import type { Content, Delta, ImageBlock, Thinking, Usage } from '../model/contract.ts'
 import type { Mode } from '../../safety/permission/contract.ts'
@@ -39,7 +39,11 @@ export interface Status {
   queued: InboxItem[]
   questions: Outcome['questions']
   display: Display
+  /** Absent if no command has a `key`. */
+  shortcuts?: Shortcut[]
 }
+
+export type Shortcut = { key: string; command: string; description: string; by: string }
 
 /** A project's config that waits for trust. `text` is given for the files that hold settings, with secrets masked. */
 export interface Untrusted {
@@ -50,7 +54,7 @@ export interface Untrusted {
 /** A reference stays good across reloads: each call waits for a swap to end, and uses the services of that moment. */
 export interface Control {
   /** Starts a session, or opens the one whose id starts with `id`, or with `fork` a copy of it. Runs nothing. */
-  open(options?: { id?: string; cwd?: string; settings?: Settings; fork?: boolean }): Promise<Header>
+  open(options?: Parameters<Agents['open']>[0] & { fork?: boolean }): Promise<Header>
   /**
    * The session that `--continue`, `--resume` and `--fork-session` choose; none means a new one. One that belongs to
    * another folder has to run there, under that folder's config.
@@ -86,7 +90,7 @@ export interface Control {
   showAll(id: string): Promise<Record<number, Shown>>
   /** The statuses, panels and modes. The session may be a stored one. */
   display(id: string): Promise<Display>
-  commands(id: string): Promise<Omit<Command, 'run'>[]>
+  commands(id: string): Promise<(Omit<Command, 'run' | 'key'> & { by?: string })[]>
   /** Its cost does not grow with the log. */
   status(id: string): Promise<Status>
   /** An open session's events, less those that were taken back. */
@@ -149,8 +153,10 @@ export interface Command {
   hint?: string
   /** A label under which the browser's session menu offers it. */
   menu?: string
-  /** What it returns is shown to the person, and not to the model. To prompt the model, call `agent.followup`. */
-  run(args: string, agent: Agent): Awaitable<string | CommandReply | void>
+  /** Runs it in the terminal, such as `ctrl+t`, `alt+g` or `f5`. A key that is taken is left out, with a warning. */
+  key?: string
+  /** What it returns is shown to the person, not the model: for that, call `agent.followup`. Esc aborts `signal`. */
+  run(args: string, agent: Agent, signal?: AbortSignal): Awaitable<string | CommandReply | void>
 }
 
 export interface Commands {

@@ -3,8 +3,9 @@ import type { Agent } from '../agent/contract.ts'
 import type { SessionSummary } from '../session/contract.ts'
 import type { Shown, Ui, Viewed } from '../ui/contract.ts'
 import { standing } from '../session/history.ts'
+import { redacted } from '../ui/redacted.ts'
 import { choose } from './choose.ts'
-import type { Command, Control } from './contract.ts'
+import type { CommandReply, Commands, Control } from './contract.ts'
 import { cleanKey, grantShown, keysOf, presetNames, untrustedOf } from './first-run.ts'
 import { service } from './service.ts'
 import { isResumable, statusOf } from './status.ts'
@@ -58,7 +59,7 @@ function createControl(ctx: Context, waiters: Waiters): Control {
     return agent
   }
 
-  async function commandsOf(agent: Agent): Promise<Command[]> {
+  async function commandsOf(agent: Agent): Promise<ReturnType<Commands['list']>> {
     await agent.scope.parallel('agent/prepare', agent, false)
     return (await current('commands')).list(agent)
   }
@@ -107,8 +108,13 @@ function createControl(ctx: Context, waiters: Waiters): Control {
       const command = name && (await commandsOf(agent)).find((one) => one.name === name)
       signal?.throwIfAborted()
       if (command) {
-        const said = (await command.run(args, agent)) ?? ''
-        return { said: typeof said === 'object' ? { ...said, text: String(said.text ?? '') } : { text: String(said) } }
+        const run = async () => (await command.run(args, agent, signal)) ?? ''
+        const said = await run().catch((error: unknown) => {
+          throw signal?.aborted ? new DshError('interrupted', `/${name} was interrupted`) : error
+        })
+        const reply: CommandReply = typeof said === 'object' ? said : { text: said }
+        // It is not logged, but a script's output may be, and another agent may be the one that asked.
+        return { said: { ...reply, text: redacted(agent, String(reply.text ?? '')) } }
       }
 
       if (!text.trim() && !attach.length) throw new DshError('usage', 'the prompt is empty')
@@ -175,7 +181,7 @@ function createControl(ctx: Context, waiters: Waiters): Control {
 
     async commands(id) {
       const commands = await commandsOf(await agentOf(id))
-      return commands.map(({ name, description, hint, menu }) => ({ name, description, hint, menu }))
+      return commands.map(({ name, description, hint, menu, by }) => ({ name, description, hint, menu, by }))
     },
 
     status: async (id) => statusOf(await agentOf(id), kernel),

@@ -30,12 +30,16 @@ export async function statusOf(agent: Agent, kernel: Kernel): Promise<Status> {
   const model = await modelOf(agent)
   const { scope, session, busy } = agent
   const { settings, inbox, openCalls, turn, liveQuestions } = session.state
+  const shortcuts = (scope.get('commands')?.list(agent) ?? []).flatMap(({ key, name, description = '', by }) =>
+    key ? { key: String(key).toLowerCase(), command: name, description, by } : [],
+  )
   const added = {}
   scope.emit('control/status', agent, added)
   return {
     ...redacted(agent, added),
     ...model,
     display: scope.get('ui')?.display(agent) ?? { statuses: [], panels: [], modes: [] },
+    ...(shortcuts.length > 0 && { shortcuts }),
     preset: settings.preset ?? kernel.preset(),
     mode: scope.get('policy')?.boundary(agent).mode,
     context: scope.get('window')?.measure(agent),

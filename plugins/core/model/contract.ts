@@ -164,6 +164,8 @@ export interface Provider {
   baseUrl?: string
   /** The variable that holds the key. With none, the provider needs no key. */
   apiKeyEnv?: string
+  /** For a plugin's provider: the slash command that stores the key, such as `/login`. It is named when there is none. */
+  signIn?: string
   headers?: Record<string, string>
   /** Becomes the route's dialect, with the model's own laid over it. */
   dialect?: JsonObject

@@ -2,7 +2,7 @@ import { definePlugin, type Context, type JsonObject } from 'dsh'
 import type { Agent } from '../agent/contract.ts'
 import type { CallBlock } from '../model/contract.ts'
 import { correctArguments } from './correct-arguments.ts'
-import { checkArguments, shownSchema } from './parameters.ts'
+import { checkArguments, shownSchema } from '../../lib/parameters.ts'
 import { toolMeant } from './spellings.ts'
 
 function correct(ctx: Context<'tools'>, { scope, session }: Agent, call: CallBlock): CallBlock {

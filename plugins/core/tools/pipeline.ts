@@ -5,7 +5,7 @@ import type { CallBlock, ToolSpec } from '../model/contract.ts'
 import type { Question, ToolResult } from '../session/contract.ts'
 import type { Denial, Tool, ToolCall, Verdict } from './contract.ts'
 import { failed, invoke, wellFormed } from './invoke.ts'
-import { checkArguments } from './parameters.ts'
+import { checkArguments } from '../../lib/parameters.ts'
 import { Lane } from './scheduler.ts'
 
 export interface Registration {

@@ -15,7 +15,7 @@ import type { Agent } from '../agent/contract.ts'
 import type { ToolResult } from '../session/contract.ts'
 import { redacted } from '../ui/redacted.ts'
 import type { CallLabel, Tool, ToolCall, Tools } from './contract.ts'
-import { checkArguments, shownSchema } from './parameters.ts'
+import { checkArguments, shownSchema } from '../../lib/parameters.ts'
 import { Pipeline, type Registration } from './pipeline.ts'
 import { schedule } from './scheduler.ts'
 

@@ -36,6 +36,12 @@ function assertModel({ problem }: Status): void {
   if (problem) throw new DshError(problem.keys.length ? 'auth' : 'config', problem.message)
 }
 
+/** It may be the way to sign in, so the session opens for it, and only a prompt is refused. */
+async function hasAddedCommand({ ctx }: Instance, id: string): Promise<boolean> {
+  const commands = await ctx.get('control')!.commands(id)
+  return ctx.kernel.plugins().some((row) => !row.shipped && commands.some(({ by }) => by === row.id))
+}
+
 function show({ text, format, choices = [], draft }: CommandReply): string {
   const body = format === 'markdown' || (!format && !text.includes('\n')) ? text : fenced(text, format)
   const shown = choices.slice(0, MAX_CHOICES)
@@ -62,8 +68,9 @@ export class Conversation {
     chosen: Parameters<Control['open']>[0] & {},
   ): Promise<Conversation> {
     const control = instance.ctx.get('control')!
-    const { id } = await control.open(chosen)
-    if (!chosen.id) assertModel(await control.status(id))
+    const { id } = await control.open({ ...chosen, keyless: true })
+    const status = chosen.id ? undefined : await control.status(id)
+    if (status?.problem && !(await hasAddedCommand(instance, id))) assertModel(status)
     return new Conversation(id, instance, control, new Feed(id, editor, control, cwd))
   }
 

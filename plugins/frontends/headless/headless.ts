@@ -82,7 +82,7 @@ async function work(
     if (run.id) void control.cancel(run.id)
   })
   try {
-    const { id } = await control.open(chosen)
+    const { id } = await control.open({ ...chosen, keyless: prompt.startsWith('/') })
     run.id = id
     signal.throwIfAborted()
     let said: CommandReply | undefined

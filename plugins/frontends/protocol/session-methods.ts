@@ -56,12 +56,13 @@ export const sessionMethods = {
       attended: Schema.boolean()
         .default(true)
         .description('A person answers its questions; if false, they are refused'),
+      keyless: Schema.boolean().description('A new session opens even if its model has no key yet'),
     }),
-    async ({ id: wanted, attended, ...settings }, call) => {
+    async ({ id: wanted, attended, keyless, ...settings }, call) => {
       if (wanted !== undefined) return { id: await hold(call, wanted, settings, attended) }
       const { defaults } = call.peer
       const { preset = defaults.preset, model = defaults.model, thinking = defaults.thinking } = settings
-      const header = await call.control.open({ settings: { preset, model, thinking } })
+      const header = await call.control.open({ settings: { preset, model, thinking }, keyless })
       return { id: await hold(call, header.id, undefined, attended) }
     },
   ),
@@ -114,7 +115,11 @@ export const sessionMethods = {
       const attach = await Promise.all(
         images.map((image) => call.control.attachBytes(full, Buffer.from(image, 'base64'))),
       )
-      return call.control.send(full, prompt, { as, attach })
+      return call.control.send(full, prompt, {
+        as,
+        attach,
+        signal: prompt.startsWith('/') ? call.stop.signal : undefined,
+      })
     },
   ),
 
@@ -143,7 +148,7 @@ export const sessionMethods = {
   'session.resume': forward('resume', ['id'], 'Continues an open turn. Returns false if no work is left.'),
 
   'session.cancel': method(
-    'Interrupts the turn, and any `session.shell`. Returns the queued input that was dropped.',
+    'Interrupts the turn, and any `session.shell` or slash command. Returns the queued input that was dropped.',
     session,
     async (params, call) => {
       const full = await hold(call, params.id)

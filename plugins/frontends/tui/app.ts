@@ -96,11 +96,6 @@ export function logged(ui: Ui, line: string, level: string): void {
 
 async function begin(ui: Ui, chosen: Chosen): Promise<void> {
   await askTrust(ui).catch((error: unknown) => showError(ui, error))
-  // A session cannot be opened for a model that has no key, so the key is asked for first.
-  const provider = chosen.settings?.model?.split('/')[0]
-  const keys = provider ? await ui.host.control.keys() : []
-  const missing = keys.filter((key) => key.provider === provider && !key.set && !key.optional)
-  if (missing.length) await askKey(ui, missing, true)
   await enter(ui, chosen)
   const { problem } = ui.status ?? {}
   if (problem?.keys.length) {

@@ -5,7 +5,7 @@ import { isCompleting, loadHistory } from './editor.ts'
 import { editOutside, suspend } from './outside.ts'
 import { openPager, pagerKey } from './pager.ts'
 import { interrupt } from './session.ts'
-import { SHORTCUTS } from './shortcuts.ts'
+import { boundKeys, shortcutHelp } from './shortcuts.ts'
 import { proceed, submit } from './submit.ts'
 import { add, showError, type Ui } from './ui.ts'
 
@@ -31,6 +31,7 @@ export function handleKey(ui: Ui, key: string): void {
     return proceed(ui)
   }
 
+  const bound = boundKeys(ui).find((one) => is(one.key as KeyId))
   const busy = ui.working || ui.task
   if (is('ctrl+c')) {
     if (hint === QUIT_HINT) return ui.leave(0)
@@ -48,8 +49,11 @@ export function handleKey(ui: Ui, key: string): void {
     const at = modes.findIndex(({ on }) => on)
     for (const { toggle } of modes.slice(Math.max(at, 0), at + 2)) ui.outbox.push({ text: toggle, as: 'steer' })
     proceed(ui)
+  } else if (bound) {
+    ui.outbox.push({ text: `/${bound.command}`, as: 'steer' })
+    proceed(ui)
   } else if (is('ctrl+g')) void editOutside(ui).catch((error: unknown) => showError(ui, error))
-  else if (is('?') && empty) add(ui, { kind: 'said', text: SHORTCUTS })
+  else if (is('?') && empty) add(ui, { kind: 'said', text: shortcutHelp(ui) })
   else if (is('up') && empty && ui.typed) void recall(ui, key)
   else {
     // Typing has outrun the list, so Enter means what was typed and not what the list has selected.

@@ -8,6 +8,7 @@ import { popUp } from './dialog.ts'
 import { restoreDraft } from './editor.ts'
 import { loadHighlighter } from './highlight.ts'
 import { ask } from './questions.ts'
+import { warnOfRefusedKeys } from './shortcuts.ts'
 import { add, showError, note, type Entry, type Ui } from './ui.ts'
 
 /** How many of a resumed session's entries are printed. The pager has them all. */
@@ -36,6 +37,7 @@ export async function readStatus(ui: Ui): Promise<void> {
   const status = id && (await ui.host.control.status(id).catch(() => undefined))
   if (!status || id !== ui.id) return
   ui.status = status
+  warnOfRefusedKeys(ui)
   ui.screen.request()
 }
 
@@ -65,7 +67,7 @@ export async function replay(ui: Ui, heading: Entry | undefined, reprinted: numb
 /** Opens a session, and only then closes the one before, so that a failure leaves the person where they were. */
 export async function enter(ui: Ui, options: Parameters<Control['open']>[0] & {}): Promise<void> {
   const before = ui.id
-  const { id, forkedFrom } = await ui.host.control.open(options)
+  const { id, forkedFrom } = await ui.host.control.open({ ...options, keyless: true })
   Object.assign(ui, { id, commands: undefined, working: undefined })
   if (before && before !== id) await ui.host.control.close(before).catch((error: unknown) => showError(ui, error))
   const copied = before !== undefined && forkedFrom?.id === before

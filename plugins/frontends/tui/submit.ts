@@ -7,7 +7,7 @@ import { offer } from './dialog.ts'
 import { commandsOf, remember, restoreDraft } from './editor.ts'
 import { askKey } from './first-run.ts'
 import { askNext, dropClosedQuestion, enter, hold, offerToResume, readStatus, replay } from './session.ts'
-import { SHORTCUTS } from './shortcuts.ts'
+import { shortcutHelp } from './shortcuts.ts'
 import { add, type Ui } from './ui.ts'
 
 type Item = Ui['outbox'][number]
@@ -100,7 +100,8 @@ async function runCommand(ui: Ui, name: string, text: string): Promise<void> {
   try {
     const { said } = await asTask(ui, `/${name}`, (signal) => ui.host.control.send(ui.id!, text, { signal }))
     if (ui.rewound) await replay(ui, undefined, 0)
-    if (said && !told()) await show(ui, name === 'help' ? { ...said, text: `${said.text}\n\n${SHORTCUTS}` } : said)
+    if (said && !told())
+      await show(ui, name === 'help' ? { ...said, text: `${said.text}\n\n${shortcutHelp(ui)}` } : said)
   } catch (error) {
     if (!told()) throw error
   } finally {

@@ -115,6 +115,8 @@ export interface Ui extends Conversation {
   typed?: string[]
   /** Shown in place of the status line, until the next key. */
   hint?: string
+  /** The warnings that have been given of keys that plugins cannot have. */
+  refusedKeys?: string[]
   statusDue?: boolean
   /** The log has changed its past, so the entries are to be made again. */
   rewound?: boolean

@@ -1,5 +1,5 @@
-// The HTTP side of `dsh web`: the app's files, and a WebSocket that carries the protocol. Whoever gets past these
-// checks can run commands as the user.
+// The HTTP side of `dsh web`: the app's files, plugins' routes, and a WebSocket that carries the protocol. Whoever
+// gets past these checks can run commands as the user.
 import { readFileSync } from 'node:fs'
 import { createServer, STATUS_CODES, type IncomingMessage, type ServerResponse } from 'node:http'
 import { join } from 'node:path'
@@ -8,6 +8,7 @@ import { WebSocketServer, type WebSocket } from 'ws'
 import type { Protocol } from '../protocol/contract.ts'
 import type { Settings } from '../../core/session/contract.ts'
 import { hasForeignOrigin, hasLocalHost, isToken, listenOn } from '../common/loopback.ts'
+import { PREFIX, type Answer } from './plugin-requests.ts'
 
 const MAX_CLIENTS = 64
 const PING_MS = 30_000
@@ -42,7 +43,16 @@ function refusalOf(request: IncomingMessage, token: string, needsToken: boolean)
   return [401, 'Open the whole address that dsh web printed; it holds the token.']
 }
 
-function serveFile(request: IncomingMessage, response: ServerResponse, token: string, folder: string): void {
+interface ServeOptions {
+  port: number
+  token: string
+  folder: string
+  protocol: Protocol
+  defaults: Settings
+  askPlugin(request: IncomingMessage, url: URL): Promise<Answer>
+}
+
+function respond(request: IncomingMessage, response: ServerResponse, { token, folder, askPlugin }: ServeOptions): void {
   const reply = (status: number, body: string | Buffer, type = 'text/plain'): void =>
     void response.writeHead(status, { ...HEADERS, 'content-type': `${type}; charset=utf-8` }).end(body)
   const path = urlOf(request)?.pathname ?? ''
@@ -50,6 +60,12 @@ function serveFile(request: IncomingMessage, response: ServerResponse, token: st
   // The script and the styles are the same for everyone.
   const refusal = refusalOf(request, token, !file || path === '/')
   if (refusal) return reply(...refusal)
+  if (path.startsWith(PREFIX)) {
+    return void askPlugin(request, urlOf(request)!).then(
+      (answer) => reply(...answer),
+      (error: unknown) => reply(500, DshError.describe(error)),
+    )
+  }
   if (!file) return reply(404, 'There is no such page.')
   if (request.method !== 'GET' && request.method !== 'HEAD')
     return reply(405, 'Only GET is served here; the protocol is on the WebSocket /rpc.')
@@ -78,16 +94,10 @@ function attach(socket: WebSocket, protocol: Protocol, defaults: Settings): void
   socket.on('close', () => (clearInterval(pings), connection.close()))
 }
 
-export async function serve(options: {
-  port: number
-  token: string
-  folder: string
-  protocol: Protocol
-  defaults: Settings
-}): Promise<{ port: number; close(): Promise<void> }> {
-  const { port, token, folder, protocol, defaults } = options
+export async function serve(options: ServeOptions): Promise<{ port: number; close(): Promise<void> }> {
+  const { port, token, protocol, defaults } = options
   const sockets = new WebSocketServer({ noServer: true, maxPayload: protocol.maxMessageBytes })
-  const server = createServer((request, response) => serveFile(request, response, token, folder))
+  const server = createServer((request, response) => respond(request, response, options))
   server.on('upgrade', (request, socket, head) => {
     let refusal = refusalOf(request, token, true)
     if (urlOf(request)?.pathname !== '/rpc') refusal ??= [404, 'The WebSocket is at /rpc.']

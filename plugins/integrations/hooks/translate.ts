@@ -4,7 +4,7 @@ import type { Json, JsonObject, Kernel } from 'dsh'
 import { expandHome } from '../../lib/paths.ts'
 import type { Content } from '../../core/model/contract.ts'
 import type { ToolCall } from '../../core/tools/contract.ts'
-import { checkArguments } from '../../core/tools/parameters.ts'
+import { checkArguments } from '../../lib/parameters.ts'
 import { textOf } from '../../core/session/transcript.ts'
 
 interface Spelling {

@@ -106,7 +106,8 @@ export class Router {
     const key = await this.key(provider)
     if (!key) {
       const variable = provider.keys.at(-1)
-      const remedy = `set ${variable} in the environment, or run \`dsh auth set ${variable}\``
+      const byHand = `set ${variable} in the environment, or run \`dsh auth set ${variable}\``
+      const remedy = provider.signIn ? `sign in with ${provider.signIn}` : byHand
       throw new DshError('config', `${model} needs a key: ${remedy}`)
     }
     if (key.apiKey && /[^!-~]/.test(key.apiKey)) {

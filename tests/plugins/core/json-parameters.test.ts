@@ -63,7 +63,7 @@ test.each(['draft-2020-12', 'draft-7', 'draft-4'])("zod's %s output works as it 
   })
   const formats = 'email uuid url ipv4 ipv6 base64 emoji ulid cuid2 e164 hostname'.split(' ')
   const schema = z.object({
-    ...Object.fromEntries(formats.map((name) => [name, z[name]().optional()])),
+    ...Object.fromEntries(formats.map((name) => [name, Reflect.get(z, name)().optional()])),
     at: z.iso.datetime().optional(),
     span: z.iso.duration().optional(),
     n: z.number().positive().default(4),

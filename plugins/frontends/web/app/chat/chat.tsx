@@ -135,7 +135,7 @@ function Dock({ session }: { session: Followed }): VNode {
         id={id}
         send={(draft, as) => session.submit(draft, as)}
         inTurn={inTurn}
-        stop={inTurn || session.command?.startsWith('!') ? () => session.cancel() : undefined}
+        stop={inTurn || session.command ? () => session.cancel() : undefined}
       >
         {status && <StatusLine status={status} session={session} />}
       </Composer>

@@ -75,7 +75,7 @@ export class App implements Page {
   }
 
   async open(options: Settings & { id?: string }): Promise<Followed> {
-    const { id } = await this.call('session.open', options)
+    const { id } = await this.call('session.open', { ...options, keyless: true })
     // A session that changes its preset is closed and opened again.
     if (this.session?.id === id) void this.session.follow()
     this.go({ page: 'chat', id })

@@ -1,18 +1,21 @@
-// A tool's `parameters` are a Schema or a JSON Schema.
+// Parameters that are described by a Schema or by a JSON Schema.
 import type { JsonObject, Kernel, SchemaOf } from 'dsh'
-import { flawIn, modernise, problemWith, withDefaults } from '../../lib/json-schema.ts'
-import { isObject } from '../../lib/json.ts'
-import type { Tool } from './contract.ts'
+import { flawIn, modernise, problemWith, withDefaults } from './json-schema.ts'
+import { isObject } from './json.ts'
+
+/** `outside.schema` is shown in place of the parameters' own. */
+type Described = { parameters: unknown; outside?: { schema: JsonObject } }
 
 /** The JSON Schema that the model is shown, or why there is none. */
-export function shownSchema(kernel: Kernel, { parameters, outside }: Tool): JsonObject | string {
+export function shownSchema(kernel: Kernel, { parameters, outside }: Described): JsonObject | string {
   const json = isObject(parameters) ? parameters : undefined
   const flaw = json && flawIn(json)
   if (flaw) return `its JSON Schema is wrong: ${flaw}`
-  const shown =
+  const own = (): JsonObject | undefined =>
     typeof parameters === 'function'
-      ? (outside?.schema ?? kernel.jsonSchema(parameters))
+      ? kernel.jsonSchema(parameters as unknown as SchemaOf<unknown>)
       : json && { type: json.type, properties: {}, ...modernise(json) }
+  const shown = parameters ? (outside?.schema ?? own()) : undefined
   return shown?.type === 'object'
     ? shown
     : "its parameters must be a Schema.object({ … }), or a JSON Schema with type: 'object'"
@@ -21,7 +24,7 @@ export function shownSchema(kernel: Kernel, { parameters, outside }: Tool): Json
 /** The arguments with their defaults filled in, or what is wrong with them. */
 export function checkArguments(
   kernel: Kernel,
-  { parameters }: Tool,
+  { parameters }: Described,
   args: JsonObject,
 ): { value: JsonObject } | { problem: string } {
   if (isObject(parameters)) {
