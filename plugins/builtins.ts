@@ -20,6 +20,7 @@ import { sessions } from './frontends/headless/manifest.ts'
 import { rpc } from './frontends/rpc/manifest.ts'
 import { web } from './frontends/web/manifest.ts'
 import { hooks } from './integrations/hooks/manifest.ts'
+import { install } from './integrations/install/manifest.ts'
 import { mcp } from './integrations/mcp/manifest.ts'
 import type { Manifest } from './launch/contract.ts'
 import { catalog } from './providers/catalog/manifest.ts'
@@ -35,6 +36,7 @@ export const manifests: readonly Manifest[] = [
   demo,
   doctor,
   authoring,
+  install,
   memory,
   mcp,
   commandLine,
@@ -144,6 +146,8 @@ export const builtins: Record<string, () => Promise<{ default: Plugin }>> = {
   'reload-log': () => import('./behaviour/reload/reload-log.ts'),
   'commands-basic': () => import('./core/control/commands-basic.ts'),
   'cli-plugin': () => import('./behaviour/authoring/cli-plugin.ts'),
+  'cli-install': () => import('./integrations/install/cli-install.ts'),
+  'not-installed': () => import('./integrations/install/not-installed.ts'),
   extensions: () => import('./behaviour/extensions/extensions.ts'),
   prune: () => import('./behaviour/context/prune.ts'),
   compaction: () => import('./behaviour/context/compaction.ts'),

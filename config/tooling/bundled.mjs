@@ -26,6 +26,7 @@ export const ON_DEMAND = [
   'jsonc-parser',
   'smol-toml',
   'sugar-high',
+  'tar',
   'unbash',
   'ws',
 ]

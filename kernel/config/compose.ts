@@ -39,6 +39,7 @@ export interface Row {
 /** @public The build reads it, for the JSON Schema of dsh.yaml. */
 export const RowSchema = Schema.object({
   use: Schema.string().description('A built-in plugin, a file or folder (./path), or a package.'),
+  pin: Schema.dict(Schema.string()).description('What `dsh plugin add` installed for a URL or an npm name.'),
   config: Schema.any().description('Merged into the config that lower layers gave this row.'),
   enabled: Schema.boolean().description('With false, the row is off and keeps its settings.'),
   required: Schema.boolean().description('Do not start, and run no tool, without this plugin.'),

@@ -6,6 +6,7 @@ plugins:
   cli-auth: true
   cli-models: true
   cli-plugin: true
+  cli-install: true
   cli-policy: true
   cli-trust: true
   cli-memory: true

@@ -1,6 +1,7 @@
 // `dsh plugin list`. What a plugin adds may depend on the agent, so one is opened, asked and discarded.
-import { DshError, type Context, type PluginStatus } from 'dsh'
+import { DshError, type Context, type JsonObject, type PluginStatus } from 'dsh'
 import { columns, sum } from '../../lib/figures.ts'
+import { fieldsOf, isObject } from '../../lib/json.ts'
 import type { Agent, RequestPlan } from '../../core/agent/contract.ts'
 import type { Invocation } from '../../core/control/contract.ts'
 import type { Route } from '../../core/model/contract.ts'
@@ -11,6 +12,8 @@ type Listed = Omit<PluginStatus, 'provides'> & {
   provides: Record<'services' | 'tools' | 'commands' | 'prompt', string[]>
   /** Of its prompt parts, and of its tools' names, descriptions and parameters as JSON. */
   promptBytes: number
+  /** For a package from elsewhere, as its row has it. */
+  pin?: JsonObject
 }
 
 const NO_MODEL: Route = { model: 'none/none', api: 'none', contextWindow: 200_000, maxOutput: 8192, dialect: {} }
@@ -35,7 +38,17 @@ async function firstPlan(ctx: Context, agent: Agent): Promise<Omit<RequestPlan, 
   }
 }
 
-async function describePlugins(ctx: Context, agent: Agent): Promise<Listed[]> {
+/** Its source is an installed folder, where a person knows the URL or the name. */
+function origin({ settings }: Context<'settings'>, { id, source }: Omit<PluginStatus, 'provides'>): Partial<Listed> {
+  const { use, pin } =
+    settings
+      .written(['plugins', id])
+      .map(fieldsOf)
+      .findLast((row) => row.use) ?? {}
+  return isObject(pin) || source === 'not-installed' ? { source: String(use), pin: fieldsOf(pin) } : {}
+}
+
+async function describePlugins(ctx: Context<'settings'>, agent: Agent): Promise<Listed[]> {
   const plan = await firstPlan(ctx, agent)
   const commands = agent.scope.get('commands')?.list(agent) ?? []
   const names = (items: readonly { name: string }[]): string[] => items.map(({ name }) => name)
@@ -44,7 +57,7 @@ async function describePlugins(ctx: Context, agent: Agent): Promise<Listed[]> {
     const [tools, parts] = [own(plan.tools), own(plan.parts)]
     const texts = [...parts.map(({ text }) => text), ...tools.map(({ by: _by, ...spec }) => JSON.stringify(spec))]
     const provides = { services, tools: names(tools), commands: names(own(commands)), prompt: names(parts) }
-    return { ...status, provides, promptBytes: Buffer.byteLength(texts.join('')) }
+    return { ...status, ...origin(ctx, status), provides, promptBytes: Buffer.byteLength(texts.join('')) }
   })
 }
 
@@ -66,14 +79,15 @@ function table(plugins: readonly Listed[]): string {
   const cells = (one: Listed): string[] => [one.id, one.state, one.source, String(one.promptBytes || '-'), summary(one)]
   const rows = [['ID', 'STATE', 'SOURCE', 'BYTES', 'PROVIDES'], ...plugins.map(cells)]
   const lines = columns(rows, { right: (column) => column === 3, maxWidth: 32 }).map((line, index) => {
-    const error = plugins[index - 1]?.error
-    return `${line}${error ? `\n  ${error}` : ''}`
+    const { error, pin = {} } = plugins[index - 1] ?? {}
+    const pinned = Object.entries(pin).map((part) => part.join(' '))
+    return [line, pinned.length && `pinned to ${pinned.join(', ')}`, error].filter(Boolean).join('\n  ')
   })
   const total = sum(plugins.map(({ promptBytes }) => promptBytes))
   return `${lines.join('\n')}\n\n${plugins.length} plugins put ${total} bytes in each request.`
 }
 
-export async function list(ctx: Context<'agents' | 'sessions'>, { flags }: Invocation): Promise<void> {
+export async function list(ctx: Context<'agents' | 'sessions' | 'settings'>, { flags }: Invocation): Promise<void> {
   const agent = await ctx.agents.open({})
   try {
     const plugins = await describePlugins(ctx, agent)

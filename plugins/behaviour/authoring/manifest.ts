@@ -1,7 +1,10 @@
 import type { DeclaredCommand, Manifest } from '../../launch/contract.ts'
 
 const page = 'extend/plugins.md'
+const packages = 'extend/packages.md'
 const user = { name: 'user', description: "edit your own dsh.yaml, not the project's" }
+const onlyUser = { name: 'user', description: 'only those in your own dsh.yaml' }
+const yes = { name: 'yes', short: 'y', description: 'do not ask, even at a terminal' }
 const boot: DeclaredCommand['boot'] = async (...given) => (await import('./startup.ts')).bootEditor(...given)
 
 export const authoring: Manifest = {
@@ -30,6 +33,14 @@ export const authoring: Manifest = {
       boot,
     },
     {
+      name: 'plugin link',
+      description: "link this dsh into the folder's node_modules, for a plugin's tests and editor types",
+      host: 'manage',
+      examples: ['dsh plugin link'],
+      page,
+      boot,
+    },
+    {
       name: 'plugin list',
       description: "show each plugin's state, source, services and bytes in the prompt",
       host: 'manage',
@@ -41,15 +52,41 @@ export const authoring: Manifest = {
     {
       name: 'plugin add',
       usage: '<plugin>',
-      description: 'add a plugin to dsh.yaml',
+      description: 'add a plugin to dsh.yaml, and install it if it comes from elsewhere',
       host: 'manage',
-      args: { plugin: "a file, a folder, a package, or a built-in's name" },
+      args: { plugin: "a file, a folder, a git URL, a tarball, an npm name, or a built-in's name" },
       flags: [
         { name: 'id', value: '<row>', description: "its id in dsh.yaml; a shipped plugin's id replaces that plugin" },
         user,
+        yes,
       ],
-      examples: ['dsh plugin add ./greet.ts', 'dsh plugin add ./my-bash.ts --id tool-bash --user'],
-      page,
+      examples: [
+        'dsh plugin add ./greet.ts',
+        'dsh plugin add --user git+https://example.com/ada/birds.git#v1',
+        'dsh plugin add @acme/dsh-plugin-birds@2',
+        'dsh plugin add ./my-bash.ts --id tool-bash --user',
+      ],
+      page: packages,
+      boot,
+    },
+    {
+      name: 'plugin install',
+      description: "install the packages that your dsh.yaml and the project's pin",
+      host: 'manage',
+      flags: [onlyUser, yes, 'trust'],
+      examples: ['dsh plugin install'],
+      page: packages,
+      boot,
+    },
+    {
+      name: 'plugin update',
+      usage: '[row]',
+      description: 'show what has changed in installed packages, and pin their newest versions',
+      host: 'manage',
+      args: { row: 'only the one with this id' },
+      flags: [onlyUser, yes, 'trust'],
+      examples: ['dsh plugin update', 'dsh plugin update birds'],
+      page: packages,
       boot,
     },
     {

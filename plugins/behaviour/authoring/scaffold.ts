@@ -1,4 +1,4 @@
-// `dsh plugin new`.
+// `dsh plugin new` and `link`.
 import { existsSync, lstatSync, mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs'
 import { dirname, join, relative, resolve } from 'node:path'
 import { DshError, type Context } from 'dsh'
@@ -21,6 +21,15 @@ function linkDsh(folder: string, install: string): boolean {
 function isScaffolded(folder: string): boolean {
   const manifest = join(folder, 'package.json')
   return existsSync(manifest) && readFileSync(manifest, 'utf8').includes(`"${KEYWORD}"`)
+}
+
+/** `dsh plugin link`. Git ignores the link, and `npm install` removes it. */
+export async function link(ctx: Context<'trust'>): Promise<void> {
+  const { cwd, dirs } = ctx.kernel
+  if (!existsSync(join(cwd, 'package.json')))
+    throw new DshError('usage', "there is no package.json here; run this in the plugin's folder")
+  if (await ctx.trust.keep(() => linkDsh(cwd, dirs.install))) print(`Linked node_modules/dsh to ${dirs.install}.`)
+  else print('node_modules/dsh already exists.')
 }
 
 export async function scaffold(ctx: Context<'trust'>, { args: [name = ''], flags }: Invocation): Promise<void> {
@@ -53,6 +62,6 @@ export async function scaffold(ctx: Context<'trust'>, { args: [name = ''], flags
   }
   const path = shellWord(relative(cwd, folder).replace(/^(?!\.\.\/)/, './'))
   print(
-    `Created ${place}. The plugin is index.ts.\n\n  Test it:  npm test --prefix ${path}\n  Use it:   dsh plugin add ${users ? '--user ' : ''}${path}`,
+    `Created ${place}. The plugin is index.ts.\n\n  Test it:  npm test --prefix ${path}\n  Use it:   dsh plugin add ${users ? '--user ' : ''}${path}\n  Share it: push the folder to git, and others run dsh plugin add git+URL`,
   )
 }

@@ -1,8 +1,10 @@
-// The config as `dsh plugin add` and `remove` see it.
+// The config as the `dsh plugin` commands that edit it see it.
 import { realpathSync } from 'node:fs'
 import { branches, type Layer } from '../../../kernel/config/compose.ts'
 import { readCompositions } from '../../../kernel/config/config.ts'
+import { isPath, resolvePath } from '../../../kernel/config/presets.ts'
 import type { Booted } from '../../../kernel/runtime/boot.ts'
+import { entryOf, fileAt, findPackage, importsDsh, statOf } from '../../../kernel/source/packages.ts'
 import { compile, locate } from '../../../kernel/source/source.ts'
 import type { Launch, Launcher } from '../../launch/contract.ts'
 import type { Composer } from './composer.ts'
@@ -24,7 +26,17 @@ function createComposer({ cwd, env }: Launch, launcher: Launcher): Composer {
       const { rows } = readCompositions({ ...options, readConfig: () => ({ ...config, layers }) })()
       return rows.map(({ id, use, required }) => ({ id, use: String(use), required }))
     },
-    verify: async (use, dir) => void (await compile(locate(use, dir, dirs.home), realpathSync(dir))),
+    async verify(use, dir) {
+      const { digests } = await compile(locate(use, dir, dirs.home), realpathSync(dir))
+      return Object.keys(digests)
+    },
+    folderOf(use, dir) {
+      if (!isPath(use)) return /^(@[^/]+\/)?[^/]+$/.test(use) ? findPackage(use, dir) : undefined
+      const path = resolvePath(use, dir, dirs.home)
+      return !fileAt(path) && statOf(path)?.isDirectory() ? path : undefined
+    },
+    entryOf,
+    importsDsh,
   }
 }
 

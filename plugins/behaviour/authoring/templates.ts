@@ -36,6 +36,30 @@ test('${tool} greets by name', async (t) => {
 })
 `
 
+const readme = (name: string, tool: string): string => `# dsh-plugin-${name}
+
+A plugin for dsh. It adds the tool \`${tool}\`, which greets someone by name.
+
+## Install
+
+\`\`\`sh
+dsh plugin add --user git+URL   # this repository's URL, with #TAG for a release
+\`\`\`
+
+| Setting in the row's \`config\` | Default |
+| --- | --- |
+| \`greeting\` | \`Hello\` |
+
+## Develop
+
+\`\`\`sh
+npm test            # needs dsh on the PATH, and no key
+dsh plugin add .    # then: dsh --watch
+\`\`\`
+
+There is no build step. List the libraries that it imports under \`dependencies\`, but not \`dsh\`, which the host supplies.
+`
+
 export function templates(name: string): Record<string, string> {
   const tool = name.replaceAll('-', '_')
   return {
@@ -45,11 +69,11 @@ export function templates(name: string): Record<string, string> {
     'package.json': json({
       name: `dsh-plugin-${name}`,
       version: '0.1.0',
-      private: true,
+      description: 'Greets someone by name.',
       type: 'module',
       keywords: [KEYWORD],
       exports: './index.ts',
-      scripts: { test: 'node --test' },
+      scripts: { pretest: 'test -e node_modules/dsh || dsh plugin link', test: 'node --test' },
     }),
     'tsconfig.json': json({
       compilerOptions: {
@@ -63,6 +87,7 @@ export function templates(name: string): Record<string, string> {
         noEmit: true,
       },
     }),
-    '.gitignore': 'node_modules/\n',
+    'README.md': readme(name, tool),
+    '.gitignore': 'node_modules/\n*.tgz\n',
   }
 }

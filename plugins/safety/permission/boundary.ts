@@ -66,7 +66,7 @@ export function computeBoundary(kernel: Kernel, inputs: BoundaryInputs): Boundar
   const withKinds = [
     ...as('config', [
       ...projects.flatMap((dir) => under(dir, defaults.protected.project)),
-      ...own.flatMap((dir) => (roots.includes(dir) ? under(dir, ['presets', 'plugins', 'skills']) : [])),
+      ...own.flatMap((dir) => (roots.includes(dir) ? under(dir, ['presets', 'plugins', 'skills', 'packages']) : [])),
       ...kernel.files(),
     ]),
     ...as('start-up', under(dirs.home, defaults.protected.home)),
