@@ -17,7 +17,10 @@ test('no script, hook, filter or .npmrc has any effect, and the package named ds
   const w = await startPackages()
   const scripts = scriptsFor(w)
   w.put('../templates/hooks/post-checkout', `#!/bin/sh\ntouch ${w.root}/ran\n`)
-  w.sh('chmod +x post-checkout; cp post-checkout reference-transaction; cp post-checkout post-index-change', `${w.root}/templates/hooks`)
+  w.sh(
+    'chmod +x post-checkout; cp post-checkout reference-transaction; cp post-checkout post-index-change',
+    `${w.root}/templates/hooks`,
+  )
   const hooks = `[core]\nhooksPath = ${w.root}/templates/hooks\n[init]\ntemplateDir = ${w.root}/templates\n`
   w.put(join(w.home, '.gitconfig'), `${hooks}[filter "x"]\nsmudge = touch ${w.root}/ran\n`)
   const hostile = { '.npmrc': `ignore-scripts=false\nregistry=${w.url}/theirs/\n`, '.gitattributes': '* filter=x' }
@@ -26,13 +29,22 @@ test('no script, hook, filter or .npmrc has any effect, and the package named ds
   w.publish({ name: 'dsh', version: '9.0.0' })
   w.publish({ name: 'peer', version: '1.0.0', dependencies: { dsh: '^9' } }, { 'index.js': 'exports.n = 3' })
   const peerDependencies = { dsh: '^9', peer: '1' }
-  w.publish({ name: 'lib', version: '1.0.0', scripts, peerDependencies }, { 'index.js': "exports.n = require('peer').n" })
+  w.publish(
+    { name: 'lib', version: '1.0.0', scripts, peerDependencies },
+    { 'index.js': "exports.n = require('peer').n" },
+  )
   const inner = { 'package.json': { name: 'inner', scripts, dependencies: { lib: '1' } } }
   const pinned = w.commit('inner', { ...hostile, ...inner, 'index.js': "exports.m = require('lib').n + 1" })
   const dependencies = { lib: '1', inner: `git+${w.url}/git/inner` }
   w.commit('birds', {
     ...hostile,
-    'package.json': { name: 'birds', scripts, dependencies, peerDependencies: { dsh: '*' }, devDependencies: { no: '1' } },
+    'package.json': {
+      name: 'birds',
+      scripts,
+      dependencies,
+      peerDependencies: { dsh: '*' },
+      devDependencies: { no: '1' },
+    },
     'index.ts': `${probe("n + ' ' + m", "import { n } from 'lib'; import { m } from 'inner'")}
       require('node:fs').writeFileSync('${w.root}/ran', '')`,
   })
@@ -71,7 +83,10 @@ test('links and paths that lead out of a package are not followed', async () => 
   w.put('../x.json', '1')
   w.files.set('/up.tgz', w.tarball({ ...content, z: '' }, '', moved('../../../../../../../../escaped')))
   w.files.set('/root.tgz', w.tarball({ ...content, z: '' }, '', moved(`${w.root}/escaped`)))
-  w.files.set('/through.tgz', w.tarball({ ...content, z: '' }, `ln -s ${w.root} l`, `--sort=name ${moved('package/l/escaped')}`))
+  w.files.set(
+    '/through.tgz',
+    w.tarball({ ...content, z: '' }, `ln -s ${w.root} l`, `--sort=name ${moved('package/l/escaped')}`),
+  )
   w.files.set('/fifo.tgz', w.tarball(content, 'mkfifo f'))
   for (const [use, message] of [
     [`git+${w.url}/git/outer#path:up`, 'no folder up'],

@@ -38,7 +38,9 @@ test('a package with code and content is shown, pinned, switched off and removed
   expect(rows(w).birds).toEqual({ use, pin: { commit } })
   expect(await w.ok('-p', '/probe')).toBe('1\n')
   expect(await active(w)).toEqual(expect.arrayContaining(['birds', 'birds.content']))
-  expect(await w.ok('plugin', 'list')).toMatch(new RegExp(`^birds +active +git\\+http.*\n  pinned to commit ${commit}$`, 'm'))
+  expect(await w.ok('plugin', 'list')).toMatch(
+    new RegExp(`^birds +active +git\\+http.*\n  pinned to commit ${commit}$`, 'm'),
+  )
   expect(await w.ok('plugin', 'list', '--safe-mode')).not.toMatch('birds')
   await w.ok('plugin', 'remove', 'birds')
   expect([w.get('dsh.yaml'), w.stored()]).toEqual([before, []])
@@ -162,7 +164,11 @@ test('a package stays while another project pins it', async () => {
 
 test("a local folder may bring content, and an MCP server's own code is not taken for a plugin", async () => {
   const w = await startPackages()
-  for (const [name, text] of Object.entries({ ...CONTENT, 'package.json': { main: 'server.js' }, 'server.js': 'serve()' }))
+  for (const [name, text] of Object.entries({
+    ...CONTENT,
+    'package.json': { main: 'server.js' },
+    'server.js': 'serve()',
+  }))
     w.put(join('pack', name), typeof text === 'string' ? text : JSON.stringify(text))
   expect(await w.ok('plugin', 'add', './pack')).toMatch('server.js, which is no dsh plugin')
   expect(rows(w)).toEqual({ pack: { use: 'package', config: { path: './pack', name: 'birds' } } })
@@ -179,7 +185,10 @@ test('what `plugin new` makes can be pushed to git or packed, and then added', a
   const w = await startPackages()
   await w.ok('plugin', 'new', 'hi', '--dir', w.repositories)
   const cwd = join(w.repositories, 'hi')
-  w.sh('git init -q; git add -A; git -c user.name=a -c user.email=a@b commit -qm x; npm pack -s; rm -r node_modules', cwd)
+  w.sh(
+    'git init -q; git add -A; git -c user.name=a -c user.email=a@b commit -qm x; npm pack -s; rm -r node_modules',
+    cwd,
+  )
   expect((await w.start(['plugin', 'link'], { cwd }).done).code).toBe(0)
   expect(w.sh('npm test', cwd)).toMatch('pass 1')
   for (const use of [`git+${w.url}/git/hi`, join(cwd, 'dsh-plugin-hi-0.1.0.tgz')]) {

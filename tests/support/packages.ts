@@ -92,7 +92,7 @@ export async function startPackages(options) {
     commit(name, content, script = '') {
       fill(join(repositories, name), content)
       const commit = 'git add -Af; git -c user.name=a -c user.email=a@b commit -qm x; git rev-parse HEAD'
-      return sh(`git init -qb main\n${script}\n${commit}`, join(repositories, name))
+      return sh(`test -d .git || git init -qb main\n${script}\n${commit}`, join(repositories, name))
     },
     /** Returns the tarball's integrity. */
     publish(manifest, content = {}) {
@@ -101,7 +101,10 @@ export async function startPackages(options) {
       const path = `/${name}/-/${name.split('/').at(-1)}-${version}.tgz`
       const integrity = `sha512-${createHash('sha512').update(bytes).digest('base64')}`
       files.set(path, bytes)
-      versions.set(name, { ...versions.get(name), [version]: { ...manifest, dist: { tarball: url + path, integrity } } })
+      versions.set(name, {
+        ...versions.get(name),
+        [version]: { ...manifest, dist: { tarball: url + path, integrity } },
+      })
       return integrity
     },
     /** What a command that must succeed prints. */

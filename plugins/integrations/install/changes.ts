@@ -4,8 +4,9 @@ import { join, relative } from 'node:path'
 import { entryAt, sha256 } from '../../lib/files.ts'
 import { fieldsOf } from '../../lib/json.ts'
 import { listed, visibleLine } from '../../lib/text.ts'
-import { leavesOf, nameAt, type Dependencies } from './fetch.ts'
+import { leavesOf, type Dependencies } from './fetch.ts'
 import type { Pin } from './installed.ts'
+import { nameAt } from './npm.ts'
 
 /** Short, for a sentence. */
 export const revisionOf = ({ commit, version, integrity }: Pin): string =>

@@ -8,7 +8,7 @@ import { expandHome, real, within } from '../../lib/paths.ts'
 import { listed } from '../../lib/text.ts'
 import { checkOut } from './git.ts'
 import { FROM_ELSEWHERE, type Pin } from './installed.ts'
-import { installFromRegistry, pack } from './npm.ts'
+import { installFromRegistry, nameAt, pack } from './npm.ts'
 import type { Job } from './programs.ts'
 import { isNpmName, parseSource, withoutPasswords, type Source } from './source.ts'
 import { download, integrityOf, MAX_BYTES, unpack } from './tarball.ts'
@@ -184,9 +184,6 @@ async function addDependencies(job: Job, order: Order, manifest: JsonObject): Pr
 }
 
 export const isLocal = ({ kind, use }: Source): boolean => kind === 'file' || /^git\+file:/.test(use)
-
-/** The name of the package at a path in npm's lock. */
-export const nameAt = (path: string): string => path.replace(/^.*node_modules\//, '')
 
 /** What the package brought with it stays. */
 function moveModules(from: string, to: string): void {

@@ -2,6 +2,7 @@
 import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { DshError, type JsonObject } from 'dsh'
+import { create } from 'tar'
 import { namesIn } from '../../lib/files.ts'
 import { fieldsOf } from '../../lib/json.ts'
 import { outputOf, type Job } from './programs.ts'
@@ -35,6 +36,9 @@ const SETTINGS = {
   loglevel: 'error',
   json: 'false',
 }
+
+/** The name of the package at a path in npm's lock. */
+export const nameAt = (path: string): string => path.replace(/^.*node_modules\//, '')
 
 const write = (file: string, value: object): void => writeFileSync(file, JSON.stringify(value))
 
@@ -81,19 +85,23 @@ export async function installFromRegistry(
   // dsh supplies itself. An empty package takes its place, since the registry's "dsh" is another project.
   mkdirSync(join(folder, 'host'), { recursive: true })
   write(join(folder, 'host/package.json'), { name: 'dsh', version: '0.0.0' })
-  const dependencies = { ...fieldsOf(wanted.dependencies), dsh: 'file:host' }
-  write(join(folder, 'package.json'), { name: 'plugin', ...wanted, dependencies, overrides: { dsh: '$dsh' } })
+  const file = join(folder, 'host.tar')
+  create({ file, cwd: folder, sync: true }, ['host/package.json'])
+  write(join(folder, 'package.json'), { name: 'plugin', ...wanted, overrides: { dsh: `file:${file}` } })
 
   const lockFile = join(folder, 'package-lock.json')
-  if (locked) write(lockFile, { name: 'plugin', lockfileVersion: 3, requires: true, packages: locked })
-  else await npm(job, folder, 'install', '--package-lock-only')
-  const packages = locked ?? fieldsOf(JSON.parse(readFileSync(lockFile, 'utf8')).packages)
+  if (!locked) await npm(job, folder, 'install', '--package-lock-only')
+  const packages = { ...(locked ?? fieldsOf(JSON.parse(readFileSync(lockFile, 'utf8')).packages)) }
+  const hosts = Object.keys(packages).filter((path) => nameAt(path) === 'dsh')
   for (const [path, entry] of Object.entries(packages)) {
+    if (!/^$|^node_modules\//.test(path) || path.split('/').includes('..')) throw notFromRegistry(path)
     const { resolved = 'https:' } = fieldsOf(entry)
-    if (!/^https?:/.test(String(resolved)) && !/(^|\/)node_modules\/dsh$/.test(path))
-      throw notFromRegistry(path.replace(/^.*node_modules\//, ''))
+    if (hosts.includes(path)) packages[path] = { version: '0.0.0', resolved: 'file:host.tar' }
+    else if (!/^https?:/.test(String(resolved))) throw notFromRegistry(nameAt(path))
   }
+  write(lockFile, { name: 'plugin', lockfileVersion: 3, requires: true, packages })
   await npm(job, folder, 'ci')
-  for (const name of ['dsh', '.package-lock.json']) rmSync(join(folder, 'node_modules', name), { force: true })
+  for (const path of [...hosts, 'node_modules/.package-lock.json'])
+    rmSync(join(folder, path), { recursive: true, force: true })
   return packages
 }
