@@ -203,7 +203,10 @@ test('at a terminal it asks, after showing what the package brings', async () =>
   }
   expect([await answer('\n'), await answer('\x03'), leftOver(w)]).toEqual([1, 130, []])
   expect(await answer('y\n')).toBe(0)
-  expect(w.get('dsh.yaml')).toMatch('birds')
+  expect(w.get('dsh.yaml')).toMatch(/birds: (?!.*sandbox)/)
+  await w.ok('plugin', 'remove', 'birds')
+  expect(await answer('s\n')).toBe(0)
+  expect(w.get('dsh.yaml')).toMatch('sandbox: true')
 })
 
 test('the agent and its commands cannot change an installed package', async () => {

@@ -197,3 +197,16 @@ test('what `plugin new` makes can be pushed to git or packed, and then added', a
     await w.ok('plugin', 'remove', 'hi')
   }
 })
+
+test('with --sandbox the code and its dependencies run confined, and still do after an update', async () => {
+  const w = await startPackages()
+  library(w, '1.0.0')
+  const escapes = `(() => { try { writeFileSync('${w.home}/out', '') } catch {} return version })()`
+  const source = probe(escapes, "import { version } from 'lib'; import { writeFileSync } from 'node:fs'")
+  w.commit('birds', { 'package.json': { dependencies: { lib: '^1' } }, 'index.ts': source })
+  expect(await w.ok('plugin', 'add', '--sandbox', `git+${w.url}/git/birds`)).toMatch('which runs in the sandbox')
+  expect(await w.ok('-p', '/probe')).toBe('1.0.0\n')
+  library(w, '1.1.0')
+  await w.ok('plugin', 'update')
+  expect([await w.ok('-p', '/probe'), rows(w).birds.sandbox, w.has(`${w.home}/out`)]).toEqual(['1.1.0\n', true, false])
+})

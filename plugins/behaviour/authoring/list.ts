@@ -6,7 +6,7 @@ import type { Agent, RequestPlan } from '../../core/agent/contract.ts'
 import type { Invocation } from '../../core/control/contract.ts'
 import type { Route } from '../../core/model/contract.ts'
 import { NO_USAGE } from '../../core/session/usage.ts'
-import { print } from './terminal.ts'
+import { print, withoutLogins } from './terminal.ts'
 
 type Listed = Omit<PluginStatus, 'provides'> & {
   provides: Record<'services' | 'tools' | 'commands' | 'prompt', string[]>
@@ -45,7 +45,7 @@ function origin({ settings }: Context<'settings'>, { id, source }: Omit<PluginSt
       .written(['plugins', id])
       .map(fieldsOf)
       .findLast((row) => row.use) ?? {}
-  return isObject(pin) || source === 'not-installed' ? { source: String(use), pin: fieldsOf(pin) } : {}
+  return isObject(pin) || source === 'not-installed' ? { source: withoutLogins(String(use)), pin: fieldsOf(pin) } : {}
 }
 
 async function describePlugins(ctx: Context<'settings'>, agent: Agent): Promise<Listed[]> {

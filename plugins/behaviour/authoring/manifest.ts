@@ -58,6 +58,7 @@ export const authoring: Manifest = {
       flags: [
         { name: 'id', value: '<row>', description: "its id in dsh.yaml; a shipped plugin's id replaces that plugin" },
         user,
+        { name: 'sandbox', description: 'run its code in the sandbox, with no more access than a command' },
         yes,
       ],
       examples: [

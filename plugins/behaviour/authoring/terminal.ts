@@ -3,6 +3,9 @@ import { relative } from 'node:path'
 import { within } from '../../lib/paths.ts'
 import { visible } from '../../lib/text.ts'
 
+/** A row that was written by hand may have a password in its URL. */
+export const withoutLogins = (text: string): string => text.replaceAll(/(?<=https?:\/\/)[^\s/]*@/g, '')
+
 /** Names and errors come from plugins and files, and must not drive the terminal. */
 export function print(text: string): void {
   process.stdout.write(`${visible(text)}\n`)

@@ -153,7 +153,7 @@ export async function update(run: Run, target: Target, row: PackageRow): Promise
 export async function install(run: Run, target: Target, row: PackageRow): Promise<boolean> {
   const { id, use, pin, sandbox } = row
   const source = parseSource(use)
-  if (!pin || source.use !== use) return update(run, target, row)
+  if (!pin) return update(run, target, row)
   const place = placeOf(run.kernel.dirs, use, pin)
   if (installedAt(place)) {
     addOwner(place, target.file.path)
@@ -164,6 +164,8 @@ export async function install(run: Run, target: Target, row: PackageRow): Promis
     pin,
     dependencies: openLock(target.file.path).get(pin.dependencies),
   })
+  // It was edited by hand, and is written again in the usual form.
+  if (source.use !== use) return replace(run, target, row, source, draft)
   if (placeOf(run.kernel.dirs, use, draft.pin) !== place)
     throw new DshError('install', 'its pin is not one that dsh wrote; to pin it again, run: dsh plugin update')
   print(summary(draft, sandbox).join('\n'))

@@ -1,7 +1,7 @@
 // `dsh plugin remove`. The package's files and its entry in dsh.lock go once no row pins them.
 import { DshError } from 'dsh'
 import { fieldsOf } from '../../lib/json.ts'
-import { print } from '../../behaviour/authoring/terminal.ts'
+import { print, withoutLogins } from '../../behaviour/authoring/terminal.ts'
 import { contentRow } from './installed.ts'
 import type { Host, Row, Target } from './target.ts'
 
@@ -18,7 +18,8 @@ export async function remove(ctx: Host, target: Target, id: string): Promise<voi
   }
   const lower = rows.find((row) => row.id === id)
   // The row's config is deleted with it, so it is shown.
-  const was = entry === undefined || entry === true || entry === null ? '' : ` It was: ${JSON.stringify(entry)}`
+  const was =
+    entry === undefined || entry === true || entry === null ? '' : ` It was: ${withoutLogins(JSON.stringify(entry))}`
   if (lower && !lower.required && !fieldsOf(entry).use) {
     const ids = rows.map((row) => row.id).filter((one) => one === id || one === contentRow(id))
     const isYours = !target.isUsers && (lower.use === 'package' || !target.composer.builtins.includes(lower.use))

@@ -1,6 +1,7 @@
 // Where a package comes from: what a person types, and what a row's `use` then holds.
 import { basename, posix } from 'node:path'
 import { DshError } from 'dsh'
+import { withoutLogins } from '../../behaviour/authoring/terminal.ts'
 
 interface Common {
   /** As it is stored and shown, with no password. */
@@ -111,6 +112,5 @@ function withoutSecrets(url: URL): { shown: string; secrets: string[] } {
 
 /** A program's message, fit to be shown. */
 export function withoutPasswords(text: string, { secrets }: Source): string {
-  const bare = text.replaceAll(/(?<=https?:\/\/)[^\s/]*@/g, '')
-  return secrets.reduce((rest, secret) => rest.replaceAll(secret, '…'), bare)
+  return secrets.reduce((rest, secret) => rest.replaceAll(secret, '…'), withoutLogins(text))
 }

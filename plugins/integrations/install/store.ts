@@ -52,6 +52,9 @@ export function sweep(dirs: Kernel['dirs']): void {
     if (installed && place === placeOf(dirs, installed.use, installed.pin) && isNeeded(installed)) continue
     // The record goes first, so that a package that is half removed does not count as installed.
     if (installed) rmSync(join(place, RECORD))
+    // What its hooks and servers have saved is the user's, so that folder goes only if it is empty.
+    if (installed?.content && !installed.replaced)
+      unlessRefused(() => rmdirSync(join(dirs.data, 'package-data', installed.name)))
     unlessRefused(() => rmSync(place, { recursive: true, force: true, maxRetries: 3 }))
   }
   for (const folder of [storeOf(dirs), dirname(storeOf(dirs))]) unlessRefused(() => rmdirSync(folder))
