@@ -2,7 +2,7 @@
 import { mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs'
 import { dirname } from 'node:path'
 import { DshError } from 'dsh'
-import { replaceFile } from './files.ts'
+import { entryAt, replaceFile } from './files.ts'
 import { decodeFile, encodeFile } from './text-file.ts'
 
 export interface TextDraft {
@@ -52,6 +52,6 @@ function replace(path: string, bytes: Buffer): void {
   mkdirSync(dirname(path), { recursive: true })
   const stats = statSync(path, { throwIfNoEntry: false })
   // A rename would cut a hard link, or replace a symbolic one whose file is yet to be made.
-  if (!stats || stats.nlink > 1) writeFileSync(path, bytes)
+  if (stats ? stats.nlink > 1 : entryAt(path)) writeFileSync(path, bytes)
   else replaceFile(path, bytes)
 }

@@ -58,7 +58,12 @@ export const authoring: Manifest = {
       flags: [
         { name: 'id', value: '<row>', description: "its id in dsh.yaml; a shipped plugin's id replaces that plugin" },
         user,
-        { name: 'sandbox', description: 'run its code in the sandbox, with no more access than a command' },
+        // Under its own name, it would be taken for the flag that sets the sandbox's mode.
+        {
+          name: 'sandbox',
+          key: 'confine',
+          description: 'run its code in the sandbox, with no more access than a command',
+        },
         yes,
       ],
       examples: [

@@ -53,7 +53,7 @@ export async function addLocal(
   const folder = isBuiltin ? undefined : composer.folderOf(written, dir)
   const found = folder ? examine(composer, folder, id) : undefined
   const hasCode = !found?.content || found.code
-  if (flags.sandbox && isBuiltin) throw new DshError('usage', 'a built-in plugin cannot run in the sandbox')
+  if (flags.confine && isBuiltin) throw new DshError('usage', 'a built-in plugin cannot run in the sandbox')
   if (hasCode && !isBuiltin) {
     await composer.verify(written, dir).catch((cause: unknown) => {
       const hint = ctx.kernel.suggest(given, composer.builtins)
@@ -69,13 +69,13 @@ export async function addLocal(
   const isThere = hasCode
     ? entry !== false && (fieldsOf(entry).use ?? lower?.use ?? (entry === true && id)) === use
     : fieldsOf(fieldsOf(entry).config).path === path
-  if (isThere && flags.sandbox && !fieldsOf(entry).sandbox && hasCode)
+  if (isThere && flags.confine && !fieldsOf(entry).sandbox && hasCode)
     return target.write({ [id]: { ...fieldsOf(entry), sandbox: true } }, `"${id}" now runs in the sandbox.`)
   if (isThere) return print(`"${id}" is already among the plugins.`)
   const replaced = lower?.use === written ? undefined : lower
   checkFree(target, id, replaced, Boolean(flags.id))
 
-  let sandbox = Boolean(flags.sandbox)
+  let sandbox = Boolean(flags.confine)
   if (found?.content) {
     print(describe(found, sandbox).join('\n'))
     const answer = await ask('Enable it?', { flags, signal, offerSandbox: hasCode && !sandbox })

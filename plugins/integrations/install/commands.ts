@@ -90,7 +90,7 @@ async function forEachPackage(run: Run, name: 'install' | 'update', only: string
       // The very bytes that name the package must be trusted.
       if (!isUsers && !(ctx.trust.trusted() && ctx.trust.read(target.file.path)?.includes(row.id)))
         throw new DshError('untrusted', 'this project is not trusted. Read its config, then run: dsh trust')
-      if (!(await { install, update }[name](run, target, row))) exit = 1
+      if (!(await (name === 'install' ? install : update)(run, target, row))) exit = 1
     } catch (error) {
       signal.throwIfAborted()
       note(

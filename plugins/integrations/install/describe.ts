@@ -6,7 +6,6 @@ import { fieldsOf, listOf, parseJson } from '../../lib/json.ts'
 import { oneLine, spelledOut, visibleLine } from '../../lib/text.ts'
 import { unlessAborted } from '../../lib/waits.ts'
 import type { Composer } from '../../behaviour/authoring/composer.ts'
-import { KEYWORD } from '../../behaviour/authoring/templates.ts'
 import { print } from '../../behaviour/authoring/terminal.ts'
 import type { Invocation } from '../../core/control/contract.ts'
 import { contentsOf, type Contents } from '../packages/contents.ts'
@@ -39,7 +38,7 @@ export function examine(composer: Composer, folder: string, name: string): Found
   const entry = composer.entryOf(folder)
   // Beside skills and hooks, a package.json is as likely to be an MCP server's.
   const isPlugin = (file: string): boolean =>
-    listOf(manifest.keywords).includes(KEYWORD) ||
+    listOf(manifest.keywords).includes('dsh-plugin') ||
     /\bapply\b[^(\n]{0,20}\(\s*(ctx|context)\b/.test(textAt(file)) ||
     composer.importsDsh(folder)
   const code = entry !== undefined && (!content || isPlugin(entry))

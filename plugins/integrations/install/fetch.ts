@@ -183,7 +183,7 @@ async function addDependencies(job: Job, order: Order, manifest: JsonObject): Pr
   return result.npm || result.others ? result : undefined
 }
 
-export const isLocal = ({ kind, use }: Source): boolean => kind === 'file' || /^git\+file:/.test(use)
+export const isLocal = ({ kind, use }: Source): boolean => kind === 'file' || use.startsWith('git+file:')
 
 /** What the package brought with it stays. */
 function moveModules(from: string, to: string): void {

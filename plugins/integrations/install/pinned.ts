@@ -6,9 +6,9 @@ import { counted, listed, visibleLine } from '../../lib/text.ts'
 import { print } from '../../behaviour/authoring/terminal.ts'
 import type { Invocation } from '../../core/control/contract.ts'
 import { changedFiles, dependenciesOf, difference, revisionOf } from './changes.ts'
-import { ask, describe, examine, itemsOf, warningFor } from './describe.ts'
+import { ask, describe, examine, itemsOf, warningFor, type Found } from './describe.ts'
 import { prepare, type Draft } from './draft.ts'
-import { isLocal } from './fetch.ts'
+import { isLocal, type Dependencies } from './fetch.ts'
 import { filesIn, FROM_ELSEWHERE, installedAt, placeOf, type Pin } from './installed.ts'
 import { openLock } from './lock-file.ts'
 import type { Job } from './programs.ts'
@@ -80,10 +80,10 @@ export async function add(run: Run, target: Target, source: Source): Promise<boo
   const isUsersToo = packageRows(await openTarget(ctx, true)).some(isSame)
   checkFree(target, id, isUsersToo ? undefined : below.find((row) => row.id === id), Boolean(flags.id))
 
-  print(summary(draft, Boolean(flags.sandbox)).join('\n'))
-  const answer = await ask('Enable it?', { ...run, offerSandbox: draft.found.code && !flags.sandbox })
+  print(summary(draft, Boolean(flags.confine)).join('\n'))
+  const answer = await ask('Enable it?', { ...run, offerSandbox: draft.found.code && !flags.confine })
   if (!answer) return false
-  const row = { use: source.use, pin: draft.pin, ...((flags.sandbox || answer === 'sandbox') && { sandbox: true }) }
+  const row = { use: source.use, pin: draft.pin, ...((flags.confine || answer === 'sandbox') && { sandbox: true }) }
   await enable(
     run,
     target,
@@ -104,7 +104,7 @@ export async function add(run: Run, target: Target, source: Source): Promise<boo
 /** Shows how the draft differs from what the row pins, and pins it. */
 async function replace(run: Run, target: Target, old: PackageRow, source: Source, draft: Draft): Promise<boolean> {
   const { id, pin = {} } = old
-  const sandbox = old.sandbox || Boolean(run.flags.sandbox)
+  const sandbox = old.sandbox || Boolean(run.flags.confine)
   const place = placeOf(run.kernel.dirs, old.use, pin)
   const installed = installedAt(place)
   const lock = openLock(target.file.path)
@@ -116,16 +116,16 @@ async function replace(run: Run, target: Target, old: PackageRow, source: Source
   }
 
   const [from, to] = [revisionOf(pin), revisionOf(draft.pin)]
-  const lines = installed
+  const parts = (found: Found, confined: boolean, dependencies?: Dependencies): string[] => [
+    ...itemsOf(found, confined),
+    ...dependenciesOf(dependencies).map((one) => `dependency  ${one}`),
+  ]
+  const before = installed && examine(target.composer, filesIn(place), installed.name)
+  const lines = before
     ? [
         ...difference(
-          itemsOf(examine(target.composer, filesIn(place), installed.name), old.sandbox),
-          itemsOf(draft.found, sandbox),
-        ),
-        ...difference(
-          ...([lock.get(pin.dependencies), draft.dependencies].map((all) =>
-            dependenciesOf(all).map((one) => `dependency  ${one}`),
-          ) as [string[], string[]]),
+          parts(before, old.sandbox, lock.get(pin.dependencies)),
+          parts(draft.found, sandbox, draft.dependencies),
         ),
         ...changedFiles(filesIn(place), draft.folder),
         ...warningFor(draft.found),
@@ -133,8 +133,10 @@ async function replace(run: Run, target: Target, old: PackageRow, source: Source
       ]
     : summary(draft, sandbox)
   print([`"${id}" goes from ${from} to ${to}${from === to ? ', with these changes' : ''}:`, ...lines].join('\n  '))
-  const hadCode = installed?.code
-  const answer = await ask('Use this version?', { ...run, offerSandbox: draft.found.code && !hadCode && !sandbox })
+  const answer = await ask('Use this version?', {
+    ...run,
+    offerSandbox: draft.found.code && !installed?.code && !sandbox,
+  })
   if (!answer) return false
   const row = { use: source.use, pin: draft.pin, ...((sandbox || answer === 'sandbox') && { sandbox: true }) }
   const isMoved = place !== placeOf(run.kernel.dirs, source.use, draft.pin)
