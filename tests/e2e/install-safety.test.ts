@@ -131,6 +131,7 @@ test('a bad URL, package, dsh.yaml or dsh.lock leaves nothing behind', async () 
   w.commit('json', { 'package.json': '{', 'index.ts': '' })
   w.commit('needy', { 'package.json': { dependencies: { absent: '1' } }, 'index.ts': '' })
   w.commit('local', { 'package.json': { dependencies: { x: 'file:../x' } }, 'index.ts': '' })
+  w.commit('library', { 'index.js': 'module.exports = (f, args) => f.apply(null, args)' })
   w.commit('retry', { 'index.ts': probe(1) })
   w.files.set('/page.tgz', '<html>'.repeat(200))
   w.files.set('/empty.tgz', '')
@@ -148,6 +149,7 @@ test('a bad URL, package, dsh.yaml or dsh.lock leaves nothing behind', async () 
     [`${w.url}/page.tgz`, 'not a whole tarball'],
     [`${w.url}/empty.tgz`, 'not a whole tarball'],
     [`${w.url}/cut.tgz`, 'not a whole tarball'],
+    [git('library'), 'looks like a library'],
     ['./absent.tgz', 'does not exist'],
     ['absent-package', '404'],
   ]) {

@@ -12,9 +12,11 @@ import { nameAt } from './npm.ts'
 export const revisionOf = ({ commit, version, integrity }: Pin): string =>
   version ?? commit?.slice(0, 12) ?? integrity?.slice(0, 19) ?? 'no pin'
 
-/** As `NAME@VERSION`. */
+/** As `NAME@VERSION`. A native library's builds for each platform are left out, as it stands for them. */
 export function dependenciesOf({ npm = {}, others = {} }: Dependencies = {}): string[] {
-  const registry = Object.entries(npm).filter(([path]) => path.startsWith('node_modules/') && nameAt(path) !== 'dsh')
+  const registry = Object.entries(npm).filter(
+    ([path, entry]) => path && nameAt(path) !== 'dsh' && !(fieldsOf(entry).optional && fieldsOf(entry).cpu),
+  )
   const all = [
     ...registry.map(([path, entry]) => `${nameAt(path)}@${fieldsOf(entry).version}`),
     ...Object.entries(others).flatMap(([name, one]) => [

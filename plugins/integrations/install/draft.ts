@@ -22,6 +22,9 @@ export interface Draft extends Exact {
   keep(): void
 }
 
+/** Only running a module could show that it is a plugin, but one that has none of these is a wrong name. */
+const SIGNS = /["']dsh["']|dsh-plugin|\bctx\b|(?<![.\w])apply\b|exports\.apply\b/
+
 function whyEmpty(folder: string, { problems }: Found): string {
   const { plugins } = fieldsOf(parseJson(textAt(join(folder, '.claude-plugin/marketplace.json'))))
   const folders = listOf(plugins)
@@ -49,6 +52,9 @@ export async function prepare(job: Job, target: Target, source: Source, exact?: 
   const bundled = code ? await composer.verify(folder, folder) : []
   const outside = bundled.find((path) => !within(folder, path) && basename(path) !== 'package.json')
   if (outside) throw new DshError('install', `it imports ${outside}, which is outside the package`)
+  const own = bundled.filter((path) => within(folder, path) && !within(join(folder, 'node_modules'), path))
+  if (code && !content && !own.some((path) => SIGNS.test(textAt(path))))
+    throw new DshError('install', 'it looks like a library; a plugin imports "dsh" or has the keyword "dsh-plugin"')
   job.signal.throwIfAborted()
   const installed = { use: source.use, pin, name, code, content }
   return { pin, dependencies, folder, found, notes, keep: () => keep(dirs, draft, installed, file.path) }

@@ -132,7 +132,10 @@ async function replace(run: Run, target: Target, old: PackageRow, source: Source
         ...draft.notes.map(visibleLine),
       ]
     : summary(draft, sandbox)
-  print([`"${id}" goes from ${from} to ${to}${from === to ? ', with these changes' : ''}:`, ...lines].join('\n  '))
+  const heading = !old.pin
+    ? `"${id}" has no pin yet:`
+    : `"${id}" ${from === to ? 'stays at' : `goes from ${from} to`} ${to}:`
+  print([heading, ...lines].join('\n  '))
   const answer = await ask('Use this version?', {
     ...run,
     offerSandbox: draft.found.code && !installed?.code && !sandbox,
