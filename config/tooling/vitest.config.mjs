@@ -11,7 +11,6 @@ const SYSTEM = [
   'tests/e2e/{contributions,package,sdk,tui,tui-*,web-app}.test.ts',
   'tests/e2e/{a2a,acp,authoring,authoring-sources,eval,long-task,mcp,replay,rewind,store,team}.test.ts',
   'tests/e2e/{approval,file-writes,hooks,trust,watch,watchdog}.test.ts',
-  'tests/e2e/{approval,file-writes,hooks,trust,watch}.test.ts',
   'tests/e2e/install{,-safety}.test.ts',
   'tests/kernel/builtins.test.ts',
   'tests/plugins/*/{code,extensions-check,hooks,permission-live,sandbox,secret-sources,subagent,team,worktree}.test.ts',

@@ -122,8 +122,8 @@ test("update shows what changes, keeps the row's config, and keeps the old versi
   library(w, '1.1.0')
   const commit = w.commit('birds', { 'index.ts': USES_LIB, 'commands/tally.md': 'Tally.' })
   expect(await w.ok('plugin', 'update')).toContain(`to ${commit.slice(0, 12)}:
-  + command     /birds:tally
   - dependency  lib@1.0.0
+  + command     /birds:tally
   + dependency  lib@1.1.0
   Files that differ: commands/tally.md
 `)
