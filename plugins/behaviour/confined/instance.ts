@@ -1,11 +1,12 @@
 // A confined plugin in one agent. Its registrations last while its processes come and go, so a dead guard still guards.
 import { DshError, type Json, type JsonObject } from 'dsh'
+import { entryAt, identityOf } from '../../lib/files.ts'
+import { within } from '../../lib/paths.ts'
 import { clipped, quoted } from '../../lib/text.ts'
 import { atMost } from '../../lib/waits.ts'
 import type { Agent, Step, Stop } from '../../core/agent/contract.ts'
 import type { InboxItem } from '../../core/session/contract.ts'
 import { redacted } from '../../core/ui/redacted.ts'
-import type { Boundary } from '../../safety/permission/contract.ts'
 import { trackChanges } from '../../workspace/checkpoint/track.ts'
 import { Allowance } from './allowance.ts'
 import type { Confined, Host } from './confined.ts'
@@ -26,8 +27,18 @@ const MOST_REPORTS = 20
 const BOUNDARY_CHECK_MS = 250
 
 /** What a running process keeps, or may have opened, when the policy changes. */
-const limitsOf = (boundary?: Boundary): string =>
-  JSON.stringify(boundary && [boundary.mode, boundary.network, boundary.writable, boundary.hidden])
+function limitsOf(agent: Agent): string {
+  const boundary = agent.scope.get('policy')?.boundary(agent)
+  if (!boundary) return 'none'
+  const { mode, network, writable, hidden } = boundary
+  // A container's mounts are fixed when it starts, so they miss a file that has appeared or been replaced since.
+  const mounted = agent.scope.get('sandbox')?.native === false ? [...hidden, ...boundary.protected] : []
+  const files = mounted.flatMap((path) => {
+    const identity = [agent.cwd, ...writable].some((folder) => within(folder, path)) && identityOf(entryAt(path))
+    return identity ? [path, identity] : []
+  })
+  return JSON.stringify([mode, network, writable, hidden, files])
+}
 
 export class Instance implements Confined {
   readonly agent: Agent
@@ -42,12 +53,11 @@ export class Instance implements Confined {
   private connection?: Connection
   private starting?: Promise<Connection>
   private limits = ''
-  private boundary?: Boundary
   private hasRun = false
   private closing?: Promise<void>
   /** Why it is not started again. */
   private over?: string
-  private growth?: NodeJS.Immediate
+  private growing = false
 
   constructor(
     readonly ctx: Host,
@@ -66,7 +76,7 @@ export class Instance implements Confined {
     const timer = setInterval(() => this.followBoundary(), BOUNDARY_CHECK_MS).unref()
     this.stops = [
       () => clearInterval(timer),
-      ctx.on('session/event', (session) => void (session === this.agent.session && this.announceGrowth())),
+      ctx.on('session/event', (session) => void (session === this.agent.session && this.followLog())),
       ctx.on('kernel/changed', () => void this.checkPermit()),
       // The sandbox ends at the same time, which is no crash.
       ctx.on('agent/close', () => this.close(true)),
@@ -93,8 +103,10 @@ export class Instance implements Confined {
     if (!this.over) await this.connect().catch((error) => this.report(`did not start again`, DshError.describe(error)))
   }
 
-  async request(method: string, params: JsonObject, options: RequestOptions): Promise<Json | undefined> {
-    return (await this.connect()).request(method, redacted(this.agent, params), options)
+  request(method: string, params: JsonObject, options: RequestOptions): Promise<Json | undefined> {
+    const { agent } = this
+    const work = async () => (await this.connect()).request(method, redacted(agent, params), options)
+    return agent.scope.waterfall('shell/work', agent, work) as Promise<Json | undefined>
   }
 
   notify(method: string, params: JsonObject): void {
@@ -148,7 +160,7 @@ export class Instance implements Confined {
       knows: (method) => requests.knows(method),
       handle: (from, method, params) => requests.handle(from, method, params),
       status: () => ({ log: agent.session.events.length, busy: agent.busy }),
-      output: (text) => this.output(text),
+      output: (text) => (this.output(text), ctx.logger.debug('%s', text.trimEnd())),
       waiting: () => ctx.get('approval')?.waiting(agent) ?? false,
       ended: (why, interrupted) => this.ended(why, interrupted),
     })
@@ -156,16 +168,17 @@ export class Instance implements Confined {
     this.limits = ''
     try {
       await launch(ctx, agent, connection, unconfined)
-      this.limits = limitsOf((this.boundary = ctx.get('policy')?.boundary(agent)))
+      this.limits = limitsOf(agent)
       const { dirs, version } = ctx.kernel
       const start: Start = {
         row: this.name,
         remedy: this.remedy,
         extension: this.isExtension,
+        replaying: agent.replaying,
         version,
         header: agent.session.header,
         home: dirs.home,
-        compiled: await provideFiles(connection, source, this.boundary?.hidden ?? [], dirs),
+        compiled: await provideFiles(connection, source, ctx.get('policy')?.boundary(agent).hidden ?? [], dirs),
       }
       const params = { ...start, config: redacted(agent, source.config ?? []) }
       this.registrations.beginRound()
@@ -197,11 +210,7 @@ export class Instance implements Confined {
 
   /** A process keeps the sandbox that it started in, so it makes way for one that starts within the new limits. */
   private followBoundary(): void {
-    if (!this.limits) return
-    const boundary = this.ctx.get('policy')?.boundary(this.agent)
-    if (boundary === this.boundary) return
-    this.boundary = boundary
-    if (limitsOf(boundary) === this.limits) return
+    if (!this.limits || limitsOf(this.agent) === this.limits) return
     this.output("[dsh] The sandbox's limits have changed, so it starts again.\n")
     this.connection?.end()
   }
@@ -212,11 +221,14 @@ export class Instance implements Confined {
     if (this.isExtension && this.limits) await this.owner.permit().catch(() => connection?.end())
   }
 
-  private announceGrowth(): void {
-    if (!this.requests.followsLog) return
-    this.growth ??= setImmediate(() => {
-      this.growth = undefined
-      this.connection?.notify('grown', {})
+  private followLog(): void {
+    if (this.growing) return
+    this.growing = true
+    setImmediate(() => {
+      this.growing = false
+      // A mode is switched by an event.
+      this.followBoundary()
+      if (this.requests.followsLog) this.connection?.notify('grown', {})
     })
   }
 }

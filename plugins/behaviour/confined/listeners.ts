@@ -125,10 +125,10 @@ class Listener {
   }
 
   /** Only the user's own row may end a turn. An extension that did so at each step could never be stopped. */
-  async step({ turn, usage, signal }: Step, more: JsonObject, options?: RequestOptions): Promise<Stop | undefined> {
+  async step({ usage, signal }: Step, more: JsonObject, options?: RequestOptions): Promise<Stop | undefined> {
     const { plugin, entry } = this
     try {
-      const params = { step: { turn, usage } as unknown as JsonObject, ...more }
+      const params = { step: { usage }, ...more }
       const answer = await this.ask(params, { signal, ...options })
       const { stop, content } = fieldsOf(answer)
       if (content !== undefined) throw plugin.refusal("rewrite the user's input")

@@ -3,7 +3,7 @@ import { Schema, type Infer, type Json, type JsonObject } from 'dsh'
 import type { Header } from '../../core/session/contract.ts'
 import type { Access, Tool } from '../../core/tools/contract.ts'
 
-export type Failure = { code: string; message: string }
+type Failure = { code: string; message: string }
 
 /** A request has an `id`, and gets one reply. Each side counts its own from 1. A notice has none. */
 export type Message =
@@ -18,6 +18,7 @@ export type Start = {
   remedy: string
   /** The agent wrote it, and must always get the chance to stop it. */
   extension: boolean
+  replaying?: boolean
   version: string
   header: Header
   home: string
@@ -63,7 +64,6 @@ export const EVENTS = [
   'tools/running',
   'tools/progress',
 ] as const
-export type EventName = (typeof EVENTS)[number]
 
 export const MOST_MESSAGE_BYTES = 8 << 20
 export const HEAP_MB = 512

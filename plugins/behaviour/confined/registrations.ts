@@ -83,7 +83,7 @@ export class Registrations {
     const commands = ctx.commands.list({ ...agent, scope: parent })
     const taken = [
       ...this.entries('tool').filter(({ name }) => ctx.tools.get(parent, name)),
-      ...this.entries('command').filter(({ name }) => commands.some((one) => one.name === name)),
+      ...this.entries('command').filter(({ name }) => commands.some((one) => one.name === name || one.alias === name)),
     ]
     for (const { key, kind, name } of taken) {
       this.plugin.report(`has lost its ${kind} "${name}"`, 'another plugin now has that name')
@@ -155,16 +155,15 @@ export class Registrations {
   private registerCommand({ key, name, spec }: Entry): Dispose {
     const { plugin } = this
     const { ctx, agent } = plugin
-    // `/NAME` is also short for a package's `/PACKAGE:NAME`.
     const taken = ctx.commands
       .list(agent)
-      .find((one) => `:${one.name}`.toLowerCase().endsWith(`:${name.toLowerCase()}`))
+      .find((one) => [one.name, one.alias].some((its) => its?.toLowerCase() === name.toLowerCase()))
     if (taken) throw plugin.refusal(`take the name of the command /${taken.name}`)
     return ctx.commands.register({
       ...valid(ctx.kernel, CommandSpec, spec),
       name,
-      run: (args) =>
-        plugin.request('command', { key, args }, { seconds: COMMAND_SECONDS }).then(
+      run: (args, _, signal) =>
+        plugin.request('command', { key, args }, { seconds: COMMAND_SECONDS, signal }).then(
           (reply) => (reply === undefined || reply === null ? undefined : this.replyFrom(reply)),
           (error: DshError) => Promise.reject(new DshError(error.code, plugin.explain(error))),
         ),

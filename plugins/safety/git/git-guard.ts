@@ -145,6 +145,8 @@ export default definePlugin({
       }
     })
 
+    ctx.on('shell/work', (agent, next) => next().finally(() => reporting(agent, guardOf(agent)?.review(false))))
+
     ctx.on('sandbox/call', async (agent, sandbox, name, args) => {
       if (name === 'git') return answerWrapper(guardOf(agent), sandbox, args)
       if (name !== 'git-done') return

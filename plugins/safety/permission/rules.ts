@@ -100,9 +100,9 @@ export default definePlugin({
       return Boolean((await examine(call, true, await Promise.all(written.map(compile)))).allowedBy)
     })
 
-    ctx.on('shell/spawn', async (agent, { escalate }, next) => {
+    async function findDenied(agent: Agent): Promise<void> {
       const needed = denied.has(agent) || rules.some(({ effect, path }) => effect === 'deny' && path?.open)
-      if (!needed || escalate === 'full' || ctx.policy.mode === 'danger-full-access') return next()
+      if (!needed || ctx.policy.mode === 'danger-full-access') return
       const { DeniedFiles, foldersOf } = await import('./denied-files.ts')
       const place = placeFor(agent)
       const folders = foldersOf(ctx.policy.boundary(agent), place)
@@ -112,8 +112,12 @@ export default definePlugin({
       denied.set(agent, search)
       await search.update(rules, place, !searched.has(agent))
       searched.add(agent)
+    }
+    ctx.on('shell/spawn', async (agent, { escalate }, next) => {
+      if (escalate !== 'full') await findDenied(agent)
       return next()
     })
+    ctx.on('shell/work', (agent, next) => findDenied(agent).then(next))
     ctx.on('agent/close', (agent) => {
       denied.delete(agent)
       const used = new Set(denied.values())

@@ -70,6 +70,7 @@ export function longLived(ctx: Context, provider: Provider): Pick<Sandbox, 'spaw
     return pool.leave(id)
   })
 
+  ctx.on('shell/work', (agent, next) => pool.repair(agent).then(next))
   ctx.on('sandbox/admit', (paths, write) => pool.duringApprovedWrite(paths, write))
   // What an approved call writes must not be blamed on a background command.
   ctx.on('tools/execute', async (call, next) => {

@@ -11,6 +11,8 @@ import { zoneAt, zonesOf } from './layout.ts'
 import { SharedSandbox, type Backend, type Owner } from './shared-sandbox.ts'
 
 const CHECK_MS = 250
+/** Whoever talks to a command over a channel ends it when the limits change. This is time enough for that. */
+const MAKE_WAY_MS = 3000
 
 export class SandboxPool implements Owner {
   remountFailed = false
@@ -18,6 +20,7 @@ export class SandboxPool implements Owner {
   settings = ''
   private readonly boundaries = new WeakMap<Agent, Boundary>()
   private readonly sandboxes = new Set<SharedSandbox>()
+  private readonly withChannels = new WeakSet<SharedSandbox>()
   private readonly approvedWrites = new Set<readonly string[]>()
   /** Whether each agent's own boundary has the network. */
   private readonly networks = new Map<string, boolean>()
@@ -58,6 +61,7 @@ export class SandboxPool implements Owner {
       this.endIfIdle(sandbox)
     }
     sandbox.running.unshift(agent.id)
+    if (request.onChannel) this.withChannels.add(sandbox)
     this.scheduleChecks(sandbox)
     try {
       let usable = true
@@ -101,6 +105,12 @@ export class SandboxPool implements Owner {
     }
   }
 
+  /** Brings the mounts up to date for the agent's running processes, without waiting for the next check. */
+  async repair(agent: Agent): Promise<void> {
+    this.boundaryOf(agent)
+    for (const sandbox of this.sandboxes) if (sandbox.members.has(agent.id) && sandbox.busy()) await sandbox.repair()
+  }
+
   /** Has the policy compute the agent's boundary again, and applies any change. */
   refresh(id: string): Boundary | undefined {
     const agent = this.ctx.get('agents')?.get(id)
@@ -116,7 +126,7 @@ export class SandboxPool implements Owner {
   }
 
   private move(id: string, boundary: Boundary): void {
-    let keepsWiderLimits = false
+    const wider: SharedSandbox[] = []
     for (const sandbox of this.sandboxes) {
       const old = sandbox.members.get(id)
       if (!old) continue
@@ -128,14 +138,18 @@ export class SandboxPool implements Owner {
         sandbox.admit(id, old.network === boundary.network ? boundary : moved)
         continue
       }
-      keepsWiderLimits ||= sandbox.busy() && isWider(old, follows ? moved : boundary)
+      if (isWider(old, follows ? moved : boundary)) wider.push(sandbox)
       this.retire(sandbox)
     }
     this.networks.set(id, boundary.network)
-    if (keepsWiderLimits)
+    const warn = (): void => {
+      if (!wider.some((sandbox) => sandbox.busy() && sandbox.process.alive)) return
       this.ctx.logger.warn(
         'The permissions are now stricter, but processes that started earlier keep their old limits until they end.',
       )
+    }
+    if (wider.some((sandbox) => this.withChannels.has(sandbox))) setTimeout(warn, MAKE_WAY_MS).unref()
+    else warn()
   }
 
   /** Ends the agent's processes, and the sandboxes that nobody else uses. */

@@ -63,6 +63,8 @@ declare module 'dsh' {
      * waterfall: around each command's start. Before `next`, a listener may change the request or throw to refuse it.
      */
     'shell/spawn'(agent: Agent, request: ShellRequest, next: () => Promise<ShellProcess>): Promise<ShellProcess>
+    /** waterfall: around work that dsh gives to a command that is already running, to guard it as a new command is. */
+    'shell/work'(agent: Agent, work: () => Promise<unknown>): Promise<unknown>
     /** waterfall: a command's whole environment. Every provider dispatches it on the agent's scope, for each command. */
     'shell/env'(agent: Agent, next: () => Promise<Environment>): Awaitable<Environment>
   }

@@ -57,7 +57,7 @@ export function agentOf(runtime: Runtime, service: (name: string) => unknown): A
     get busy() {
       return link.status.busy
     },
-    replaying: undefined,
+    replaying: start.replaying,
     followup: sender('followup'),
     steer: sender('steer'),
     inject: sender('inject'),

@@ -14,11 +14,15 @@ const WATERFALLS = ['agent/pre-step', 'tools/pre-execute', 'tools/execute', 'too
 
 function argumentsOf(runtime: Runtime, name: string, { call, step, more }: JsonObject, serving: Serving): unknown[] {
   const { agent, link } = runtime
-  const subject = call
-    ? callOf(runtime, call as CallData, serving)
-    : step
-      ? { ...(step as JsonObject), agent, signal: serving.signal }
-      : agent
+  const stepOf = (given: JsonObject): object => ({
+    ...given,
+    agent,
+    signal: serving.signal,
+    get turn() {
+      return agent.session.state.turn
+    },
+  })
+  const subject = call ? callOf(runtime, call as CallData, serving) : step ? stepOf(step as JsonObject) : agent
   const next = async (): Promise<unknown> => (await link.ask('next', { of: serving.id })) ?? undefined
   return [subject, ...listOf(more), ...(WATERFALLS.includes(name) ? [next] : [])]
 }

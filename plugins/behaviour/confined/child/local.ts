@@ -1,4 +1,4 @@
-// `ctx.fs` and `ctx.shell` in a confined plugin. They do the work in its own process, so the sandbox is their limit.
+// `fs`, `shell` and `programs` in a confined plugin. They work in its own process, so the sandbox is their limit.
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { mkdir, readdir, writeFile } from 'node:fs/promises'
@@ -7,14 +7,17 @@ import { DshError } from 'dsh'
 import { expandHome } from '../../../lib/paths.ts'
 import { signalGroup } from '../../../lib/process-tree.ts'
 import { exitOf } from '../../../lib/process.ts'
-import { onAbort } from '../../../lib/waits.ts'
+import { shellWord } from '../../../lib/text.ts'
+import { countdown, onAbort } from '../../../lib/waits.ts'
 import type { Fs } from '../../../workspace/fs/contract.ts'
 import { fsError } from '../../../workspace/fs/local-errors.ts'
 import { fileInfo, readRange, resolveLinks } from '../../../workspace/fs/local-files.ts'
+import type { Programs } from '../../../workspace/programs/contract.ts'
 import type { Shell } from '../../../workspace/shell/contract.ts'
 import type { Runtime } from './runtime.ts'
 
 const TRAILING_OUTPUT_MS = 50
+const MOST_OUTPUT = 2 ** 20
 
 const explained = <T>(verb: string, path: string, work: Promise<T>): Promise<T> =>
   work.catch((error: unknown) => Promise.reject(fsError(error, verb, path)))
@@ -56,5 +59,27 @@ export const shellOf = (runtime: Runtime): Shell => ({
     const ended = exitOf(child, outputs, TRAILING_OUTPUT_MS)
     const kill = async (): Promise<void> => (signalGroup(child.pid!, 'SIGKILL'), void (await ended))
     return { exited: ended.finally(onAbort(signal, kill)), kill }
+  },
+})
+
+export const programsOf = (runtime: Runtime): Programs => ({
+  async run(agent, words, { seconds = 120, signal } = {}) {
+    if (!Array.isArray(words) || !words.length || words.some((word) => typeof word !== 'string'))
+      throw new DshError('bad-command', "give the program and its arguments as strings, such as ['git', 'status']")
+    if (agent.replaying) return { code: null, output: 'Nothing runs in a replay.' }
+    const limit = new AbortController()
+    const stop = (why: string): void => limit.abort(new DshError('program-stopped', `${words[0]} was stopped: ${why}`))
+    const either = signal ? AbortSignal.any([signal, limit.signal]) : limit.signal
+    let output = ''
+    const onOutput = (text: string): void =>
+      void ((output += text).length > MOST_OUTPUT && stop(`it wrote over ${MOST_OUTPUT} characters`))
+    const running = await shellOf(runtime).spawn(agent, {
+      command: words.map(shellWord).join(' '),
+      onOutput,
+      signal: either,
+    })
+    const { code } = await running.exited.finally(countdown(seconds * 1000, () => stop(`it ran for over ${seconds} s`)))
+    either.throwIfAborted()
+    return { code, output }
   },
 })

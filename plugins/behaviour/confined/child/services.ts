@@ -1,4 +1,4 @@
-// The services of a confined plugin. Most forward to dsh; `fs` and `shell` work in place, within the sandbox.
+// The services of a confined plugin. Most forward to dsh.
 import { DshError, type Dispose, type JsonObject, type SchemaOf } from 'dsh'
 import type { Agent } from '../../../core/agent/contract.ts'
 import type { Command } from '../../../core/control/contract.ts'
@@ -8,8 +8,8 @@ import { textOf } from '../../../core/session/transcript.ts'
 import type { ToolCall } from '../../../core/tools/contract.ts'
 import type { Asking } from '../../../core/ui/contract.ts'
 import { unlessAborted } from '../../../lib/waits.ts'
-import { fsOf, shellOf } from './local.ts'
-import type { Runtime } from './runtime.ts'
+import { fsOf, programsOf, shellOf } from './local.ts'
+import type { Runtime, Serving } from './runtime.ts'
 import { toolsOf } from './tools.ts'
 
 /** `own` ties a registration to the context that made it. */
@@ -20,7 +20,9 @@ const commandsOf: Build = (runtime, own) => ({
     const { name, description, hint, menu } = command
     if (typeof command.run !== 'function')
       throw new DshError('bad-command', `cannot register the command ${JSON.stringify(name)}: it needs a run function`)
-    const run = (_: string, { args }: JsonObject): unknown => command.run(String(args), runtime.agent)
+    for (const field of ['alias', 'key']) if (field in command) throw runtime.refusal(`give a command its "${field}"`)
+    const run = (_: string, { args }: JsonObject, { signal }: Serving): unknown =>
+      command.run(String(args), runtime.agent, signal)
     return own(runtime.register('command', name, { description, hint, menu }, run).dispose)
   },
 })
@@ -101,4 +103,5 @@ export const SERVICES: ReadonlyMap<string, Build> = new Map<string, Build>([
   ['models', modelsOf],
   ['fs', fsOf],
   ['shell', shellOf],
+  ['programs', programsOf],
 ])

@@ -64,7 +64,8 @@ async function start(params: JsonObject): Promise<void> {
   proxyFetch()
   const plugin = evaluate(own.start.compiled as Compiled, NO_DEADLINE_MS)
   if (plugin.required) throw own.refusal('make itself `required`')
-  const [given = undefined, typed] = listOf(params.config)
+  for (const name of plugin.inject ?? []) contexts.service(name)
+  const [given, typed] = listOf(params.config)
   const tree = given === undefined || given === null ? undefined : configTree(given, typed)
   const config = plugin.Config ? checkTree(plugin.Config, tree) : { value: given ?? undefined }
   if ('problem' in config) throw new DshError('plugin', `its config is wrong: ${config.problem}`)
