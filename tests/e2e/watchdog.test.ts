@@ -35,6 +35,7 @@ test.for([
     'a chain of promises',
     tool('await new Promise((_, no) => { const f = () => void Promise.resolve().then(f).catch(no); f() })'),
   ],
+  ['a chain that nothing catches', tool('await new Promise(() => { const f = () => queueMicrotask(f); f() })')],
   ['a chain of ticks', tool('const f = () => process.nextTick(f); f(); return "ok"')],
   ['a guard', `${tool('mark()')}; ctx.on('tools/guard', () => { do ; while (true) })`],
   ['a notification', `ctx.on('session/event', () => { for (;;); })`],
@@ -85,7 +86,7 @@ test.for([
     'Go.',
   ],
 ])('%s ends a run that is held by %s', async ([signal, , body, prompt]) => {
-  const cli = await withPlugin(`${body}; await new Promise((go) => setTimeout(go, 1000))`)
+  const cli = await withPlugin(body)
   const run = cli.start(['--trust', '-p', prompt])
   await cli.begun()
   run.kill(signal)
@@ -106,6 +107,19 @@ test.for([
   expect(stderr).toMatch(new RegExp(`${NAMED}its listener of ${event} did not return`))
   expect(stdout).toMatch(printed)
   expect([code, cli.has('begun')]).toEqual([exit, event !== 'tools/guard'])
+})
+
+test('a server that a plugin holds up stops on SIGTERM', async () => {
+  const cli = await withPlugin(command('mark(); for (;;);'))
+  const run = cli.start(['--trust', 'rpc'], { stdin: 'pipe' })
+  const send = (id, method, params) =>
+    run.child.stdin.write(`${JSON.stringify({ jsonrpc: '2.0', id, method, params })}\n`)
+  send(1, 'session.open', {})
+  await vi.waitFor(() => expect(run.stdout).toContain('"result"'), { timeout: 60_000 })
+  send(2, 'session.send', { id: JSON.parse(/.*"result".*/.exec(run.stdout)[0]).result.id, text: '/go' })
+  await cli.begun()
+  run.kill('SIGTERM')
+  expect((await run.done).stderr).toMatch(new RegExp(`${NAMED}it kept dsh busy when asked to stop`))
 })
 
 test('a clean-up that never settles is named, and no other plugin is', async () => {
@@ -183,5 +197,5 @@ test.skipIf(lacksTmux)('a status that loops is switched off, and a question is n
   // Longer than the limit and its grace.
   await new Promise((resolve) => setTimeout(resolve, 4000))
   await terminal.pick('egret')
-  await terminal.see('got egret')
+  expect(await terminal.see('got egret')).not.toContain('did not return')
 })

@@ -4,7 +4,7 @@ import type { Tool } from '../../core/tools/contract.ts'
 import { isObject } from '../../lib/json.ts'
 import { advise } from './advice.ts'
 import { isPromise, problemWith } from './answers.ts'
-import { backInDsh, isLoopError, passedOnByPlugin } from './loops.ts'
+import { backInDsh, isLoopError, passedOnByPlugin, untilWatching } from './loops.ts'
 import { namesOf, type EventInfo } from './names.ts'
 import { bounded, subjectOf, type Wait } from './waits.ts'
 import { siteIn, willBeShown, type Site, type Watched } from './watched.ts'
@@ -28,7 +28,7 @@ const DISPENSABLE = /^(kernel\/(message|log)|session\/append|control\/|agent\/(p
 export function enter(wait: Wait, work: () => unknown, shown: boolean): unknown {
   const { calls } = wait.plugin
   function fail(error: unknown): never {
-    backInDsh()
+    backInDsh(error)
     advise(wait.plugin, error, wait.hint)
     // Text has no stack by which to name the plugin. A tool's is meant for the model.
     if (typeof error === 'string' && !wait.nameOnly) error = wait.plugin.fault(wait.site, error)
@@ -36,6 +36,7 @@ export function enter(wait: Wait, work: () => unknown, shown: boolean): unknown 
     throw error
   }
   backInDsh()
+  untilWatching()
   calls.add(wait)
   let result: unknown
   try {
@@ -56,7 +57,7 @@ function untilItLoops({ plugin, site, what }: Wait, work: Handler): Handler {
   let off = false
   let depth = 0
   function fail(error: unknown): never {
-    backInDsh()
+    backInDsh(error)
     advise(plugin, error)
     off ||= isLoopError(error)
     willBeShown(error)

@@ -89,7 +89,7 @@ export class Leftovers {
         if (typeof work !== 'function') return real(work, ms)
         const site = siteIn(this.plugin)
         const fail = (error: unknown): never => {
-          backInDsh()
+          backInDsh(error)
           advise(this.plugin, error)
           if (this.plugin.raised(error)) clearTimeout(timer)
           willBeShown(error)

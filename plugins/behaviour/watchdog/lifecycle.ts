@@ -11,7 +11,7 @@ const CLEAN_UP_SECONDS = 8
 
 export function guardStart<T>(plugin: Watched, apply: () => T): T {
   function fail(error: unknown): never {
-    backInDsh()
+    backInDsh(error)
     advise(plugin, error)
     willBeShown(error)
     throw error

@@ -1,6 +1,7 @@
 // Finds the plugin that keeps the one thread busy, and makes its code throw.
 import { closeSync, writeSync } from 'node:fs'
 import { isatty } from 'node:tty'
+import { getHeapStatistics } from 'node:v8'
 import { isMainThread, Worker } from 'node:worker_threads'
 import { STOP_SIGNALS, stopping, turnSeconds } from './limits.ts'
 import { CELL, thread, type Asked } from './thread.ts'
@@ -12,6 +13,8 @@ const BUSY_SECONDS = 20
 const SHORT_SECONDS = 1
 /** Less than the loader gives a start, which it would end without naming the line. */
 const START_SECONDS = 8
+/** V8 aborts when one array passes about a gigabyte. */
+const MOST_GROWTH = 700 * 2 ** 20
 /** Ticks from the first try to stop it until dsh gives up. */
 const LAST_TICK = 12
 
@@ -21,6 +24,8 @@ const cells = new Int32Array(new SharedArrayBuffer(4 * Object.keys(CELL).length)
 /** How many ticks of this stall each plugin has had. */
 const ticks = new Map<Watched, number>()
 const loopErrors = new WeakSet<object>()
+const seen = new WeakSet<object>()
+let heapAtFirst: number | undefined
 let probed: Place | undefined
 let thrown = false
 let tries = 0
@@ -37,10 +42,18 @@ function disarm(): void {
 }
 
 /** Control is back with dsh, so the plugin's other functions must run as usual. */
-export function backInDsh(): void {
+export function backInDsh(error?: unknown): void {
+  if (isLoopError(error)) seen.add(error as Error)
   if (!thrown) return
   disarm()
   ticks.clear()
+}
+
+/** A signal that came during a loop would be missed by a thread that is still starting. It seldom is, by the first call. */
+export function untilWatching(): void {
+  if (!Atomics.load(cells, CELL.starting)) return
+  Atomics.wait(cells, CELL.starting, 1, 1000)
+  cells[CELL.starting] = 0
 }
 
 /** What lies above this on the stack is not the doing of the listener below it. */
@@ -51,9 +64,10 @@ export function passedOnByPlugin<T>(next: () => T): T {
 const holdsKeys = (): number => Number(isatty(0) && process.stdin.isRaw)
 
 /** Around a synchronous wait for a program, which only the program's end can cut short. */
-export function inProgram<T>(wait: () => T, ended: () => void): T {
+export function inProgram<T>(interactive: boolean, wait: () => T, ended: () => void): T {
   cells[CELL.inProgram] = 1
-  cells[CELL.readKeys] = holdsKeys()
+  // The keys may be meant for the program, such as an editor.
+  cells[CELL.readKeys] = interactive ? 0 : holdsKeys()
   try {
     return wait()
   } finally {
@@ -69,6 +83,13 @@ function limitOf(plugin: Watched, starting: boolean): number {
   const own = [...plugin.calls].map(({ timeout }) => (timeout === 0 ? Infinity : (timeout ?? 0)))
   const most = starting ? START_SECONDS : Math.max(turnSeconds(plugin), SHORT_SECONDS)
   return Math.min(Math.max(usual, ...own), most)
+}
+
+/** A loop that fills an array ends the process long before its time is up. */
+function isFillingMemory(): boolean {
+  const { used_heap_size: used, heap_size_limit: most } = getHeapStatistics()
+  heapAtFirst ??= used
+  return used - heapAtFirst > Math.min(MOST_GROWTH, (most - heapAtFirst) / 2)
 }
 
 /** A chain of promises is seldom caught in the plugin's own code, so the next function that it calls owns up. */
@@ -94,10 +115,12 @@ function look(asked: Asked, silent: number): void {
   ticks.set(plugin, (ticks.get(plugin) ?? 0) + 1)
   const seconds = ((ticks.get(plugin)! + 1) * TICK_MS) / 1000
   const starting = frames.some((frame) => frame.getFileName() === 'evalmachine.<anonymous>')
-  const overdue = seconds >= limitOf(plugin, starting)
+  const limit = limitOf(plugin, starting)
+  const filling = limit <= BUSY_SECONDS && isFillingMemory()
+  const overdue = filling || seconds >= limit
   if (!overdue && !(asked && seconds >= SHORT_SECONDS)) return void (tries = 0)
 
-  const what = overdue ? `it kept dsh busy for ${Math.round(seconds)} s` : 'it kept dsh busy when asked to stop'
+  const what = `it kept dsh busy ${filling ? 'and filled its memory' : overdue ? `for ${Math.round(seconds)} s` : 'when asked to stop'}`
   const advice = 'End the loop, or let long work await a timer or run in a worker'
   function stop(): void {
     const here = framesBelow(stop, 1).map(placeOf)[0]
@@ -105,6 +128,8 @@ function look(asked: Asked, silent: number): void {
     const error = plugin.fault(here.site, `${what}, so it was stopped here. ${advice}`, asked > 0)
     plugin.looped ||= overdue
     loopErrors.add(error)
+    const calls = [...plugin.calls]
+    setImmediate(() => seen.has(error) || calls.forEach((call) => (call.lost = true)))
     thrown = true
     throw error
   }
@@ -128,7 +153,7 @@ function giveUp(text: string, code: number): void {
 function reset(): void {
   disarm()
   ticks.clear()
-  probed = undefined
+  probed = heapAtFirst = undefined
   cells[CELL.readKeys] = tries = lastSilent = 0
 }
 
@@ -136,6 +161,7 @@ function reset(): void {
 export function watchLoops({ ctx }: Watched): void {
   if (started || !isMainThread) return
   started = true
+  cells[CELL.starting] = 1
   disarm()
   hooks[Symbol.for('dsh.look')] = look
   const worker = new Worker(`(${thread})(require)`, {

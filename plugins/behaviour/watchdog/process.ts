@@ -128,6 +128,7 @@ function trackHandles(): void {
   for (const key of ['execSync', 'execFileSync', 'spawnSync']) {
     intercept(childProcess, key, ({ plugin, site }, real, args) =>
       inProgram(
+        args.some((one) => [Object(one).stdio].flat().some((to) => to === 'inherit' || to === 0)),
         () => real(...args),
         () => plugin.warn(site, `its ${key} held dsh up when asked to stop, so the program was ended. Await execFile`),
       ),

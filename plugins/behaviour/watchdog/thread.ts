@@ -10,6 +10,8 @@ export const CELL = {
   readKeys: 2,
   /** 1 while a plugin waits in `execSync` or the like, where nothing can interrupt it. Cleared to end that. */
   inProgram: 3,
+  /** 1 until the worker hears signals. */
+  starting: 4,
 } as const
 
 /** What the user has asked for: nothing, to interrupt (Esc), or to stop (Ctrl-C or a signal). */
@@ -30,6 +32,11 @@ export function thread(require: NodeJS.Require): void {
     askedTicks = 0
   }
 
+  function ready(): void {
+    Atomics.store(cells, cell.starting, 0)
+    Atomics.notify(cells, cell.starting)
+  }
+
   function signalled(): void {
     ask(2)
     port.postMessage({ signalled: true })
@@ -40,6 +47,7 @@ export function thread(require: NodeJS.Require): void {
   process.on('newListener', signals.startListeningIfSignal).on('removeListener', signals.stopListeningIfSignal)
   port.on('message', ({ name, heard }: { name: string; heard: boolean }) => {
     if (heard !== process.listenerCount(name) > 0) process[heard ? 'on' : 'off'](name, signalled)
+    if (Atomics.load(cells, cell.starting)) setImmediate(ready)
   })
 
   function readKeys(): void {

@@ -62,7 +62,7 @@ function adviceFor({ plugin, agent, command, signal }: Wait): string {
 function cutOff(wait: Wait, why: string): void {
   const text = `${wait.what} ${why}. ${adviceFor(wait)}`
   const { askedAt, reject } = waits.get(wait)!
-  if (wait.nameOnly) wait.plugin.warn(wait.site, text)
+  if (wait.nameOnly && !wait.lost) wait.plugin.warn(wait.site, text)
   // Work that was asked to stop shows no error of its own.
   else reject(wait.plugin.fault(wait.site, text, askedAt !== undefined))
   forget(wait)
@@ -75,9 +75,11 @@ function tick(): void {
     // What has a signal is told by it. A server that drains lets such work finish.
     const turn = command ? undefined : agent?.session.state.turn
     if (signal ? signal.aborted : isStopping() || (turn?.cancel && !turn.end)) time.askedAt ??= time.ms
+    if (wait.lost) time.askedAt ??= time.ms
     if (time.askedAt === undefined && ((command && agent?.busy) || waitsForPerson(wait) || isDebugged())) continue
     time.ms += TICK_MS
-    if (time.ms >= (time.askedAt ?? Infinity) + GRACE_MS) cutOff(wait, 'did not return when it was asked to stop')
+    if (time.ms >= (time.askedAt ?? Infinity) + GRACE_MS)
+      cutOff(wait, `did not return ${wait.lost ? 'after its loop was stopped' : 'when it was asked to stop'}`)
     else if (time.ms >= time.limitMs) cutOff(wait, `did not return in ${Math.round(time.ms / 1000)} s`)
     else if (seconds && time.ms === NOTICE_SECONDS * 1000)
       wait.plugin.warn(wait.site, `${wait.what} has kept dsh waiting for ${NOTICE_SECONDS} s; Ctrl-C stops it`)

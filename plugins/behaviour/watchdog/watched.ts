@@ -11,6 +11,8 @@ export interface Call {
   readonly timeout?: number
   /** It is the plugin's own subcommand or front end, so the process is the plugin's to print from and to end. */
   readonly main?: boolean
+  /** A loop was broken where no caller saw the error, and this call may be waiting for that loop. */
+  lost?: boolean
 }
 
 const versions = new Map<number, WeakRef<Watched>>()
