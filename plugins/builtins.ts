@@ -22,6 +22,7 @@ import { web } from './frontends/web/manifest.ts'
 import { hooks } from './integrations/hooks/manifest.ts'
 import { install } from './integrations/install/manifest.ts'
 import { mcp } from './integrations/mcp/manifest.ts'
+import { packages } from './integrations/packages/manifest.ts'
 import type { Manifest } from './launch/contract.ts'
 import { catalog } from './providers/catalog/manifest.ts'
 import { clouds } from './providers/clouds/manifest.ts'
@@ -40,6 +41,7 @@ export const manifests: readonly Manifest[] = [
   memory,
   mcp,
   commandLine,
+  packages,
   reload,
   catalog,
   clouds,
@@ -186,6 +188,7 @@ export const builtins: Record<string, () => Promise<{ default: Plugin }>> = {
   'search-hosted': () => import('./integrations/fetch/search-hosted.ts'),
   hooks: () => import('./integrations/hooks/hooks.ts'),
   package: () => import('./integrations/packages/package.ts'),
+  'claude-plugins': () => import('./integrations/packages/claude-plugins.ts'),
   subagents: () => import('./agents/subagent/subagents.ts'),
   'subagent-local': () => import('./agents/subagent/subagent-local.ts'),
   roles: () => import('./agents/subagent/roles.ts'),

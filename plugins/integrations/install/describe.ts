@@ -9,7 +9,7 @@ import type { Composer } from '../../behaviour/authoring/composer.ts'
 import { print } from '../../behaviour/authoring/terminal.ts'
 import type { Invocation } from '../../core/control/contract.ts'
 import { contentsOf, type Contents } from '../packages/contents.ts'
-import { hasLayout } from '../packages/detect.ts'
+import { hasLayout, isPluginEntry } from '../packages/detect.ts'
 import { idFrom } from './target.ts'
 
 export interface Found extends Contents {
@@ -36,12 +36,7 @@ export function examine(composer: Composer, folder: string, name: string): Found
   } = contents
   const content = hasLayout(folder) && [skills, commands, agents, hooks, servers].some(({ length }) => length)
   const entry = composer.entryOf(folder)
-  // Beside skills and hooks, a package.json is as likely to be an MCP server's.
-  const isPlugin = (file: string): boolean =>
-    listOf(manifest.keywords).includes('dsh-plugin') ||
-    /\bapply\b[^(\n]{0,20}\(\s*(ctx|context)\b/.test(textAt(file)) ||
-    composer.importsDsh(folder)
-  const code = entry !== undefined && (!content || isPlugin(entry))
+  const code = entry !== undefined && (!content || isPluginEntry(folder, entry, composer.importsDsh))
   const problems = hasLayout(folder) ? contents.problems.map((one) => one.replaceAll(`${folder}/`, '')) : []
   const ignored = content ? contents.ignored : []
   return {

@@ -179,3 +179,15 @@ test('a project’s package needs trust, again after its hooks or scripts change
   project.put('tools/ours/lib/unnamed.js', 'loaded by a script')
   expect(await (await project.start()).hooked()).toBeUndefined()
 })
+
+test('safe mode loads no package, and disableAllHooks covers a package’s hooks', async () => {
+  const safe = await (await inProject({ safeMode: true })).start()
+  expect([await commandsOf(safe), safe.logs.join()]).toEqual([
+    expect.not.arrayContaining(['go']),
+    expect.stringContaining('"ours" (package) is not loaded'),
+  ])
+  const project = await inProject({})
+  project.put('.claude/settings.json', '{ "disableAllHooks": true }')
+  const dsh = await project.start()
+  expect([await dsh.hooked(), await commandsOf(dsh)]).toEqual([undefined, expect.arrayContaining(['go'])])
+})

@@ -1,0 +1,91 @@
+// `--plugin`: the rows that it stands for, and what a session knows of it.
+import { basename, resolve } from 'node:path'
+import { InvalidArgumentError } from 'commander'
+import type { Context, JsonObject } from 'dsh'
+import type { Layer } from '../../../kernel/config/compose.ts'
+import { isPath, resolvePath } from '../../../kernel/config/presets.ts'
+import { plain, treeOf } from '../../../kernel/config/tree.ts'
+import { entryOf, fileAt, importsDsh } from '../../../kernel/source/packages.ts'
+import { statAt } from '../../lib/files.ts'
+import { fieldsOf } from '../../lib/json.ts'
+import { realOr } from '../../lib/paths.ts'
+import { shellWord } from '../../lib/text.ts'
+import type { Session } from '../../core/session/contract.ts'
+import type { Launch, Sources } from '../../launch/contract.ts'
+import { hasLayout, isPluginEntry } from './detect.ts'
+
+declare module '../../core/session/contract.ts' {
+  interface LogEvents {
+    /** From here on the session ran with `--plugin` for these paths. Nothing is ever loaded because of this. */
+    'plugin/named': { version: 1; paths: readonly string[] }
+  }
+}
+
+/** Absolute, since a session may move the run to another folder. */
+export function pluginPath(typed: string): string {
+  const path = resolve(typed)
+  const found = typed && (statAt(path) ? path : fileAt(path))
+  if (found) return found
+  throw new InvalidArgumentError(`${typed} does not exist; name a plugin's file or folder, or a package's folder.`)
+}
+
+const pathsOf = ({ flags }: Launch): string[] => [...new Set((flags.plugin ?? []) as string[])]
+
+/** The file that a plugin's path leads to. */
+const codeAt = (path: string): string => realOr(fileAt(path) ?? entryOf(path) ?? path)
+
+/** The row that the config has for this code already, which then keeps its settings and is not mounted twice. */
+function rowFor(path: string, layers: readonly Layer[], home: string): string | undefined {
+  for (const { tree, dir } of layers.toReversed()) {
+    for (const [id, row] of Object.entries(fieldsOf(fieldsOf(plain(tree)).plugins))) {
+      const { use } = fieldsOf(row)
+      if (typeof use === 'string' && isPath(use) && codeAt(resolvePath(use, dir, home)) === codeAt(path)) return id
+    }
+  }
+}
+
+export function namedLayer(layers: readonly Layer[], sources: Sources): Layer {
+  const { cwd, dirs } = sources
+  const plugins: Record<string, JsonObject> = {}
+  for (const path of pathsOf(sources)) {
+    const isPackage = hasLayout(path)
+    const entry = isPackage && entryOf(path)
+    const hasCode = !isPackage || (entry && isPluginEntry(path, entry, importsDsh))
+    // With its ending or its slash, the id is none of a preset's rows, which it would replace.
+    const end = /\.\w+$/.test(path) ? '' : '/'
+    const id = basename(path) + end in plugins ? path + end : basename(path) + end
+    if (hasCode) plugins[rowFor(path, layers, dirs.home) ?? id] = { use: path, required: true }
+    if (isPackage) {
+      const config = { path, name: basename(path) }
+      plugins[hasCode ? `${id}.content` : id] = { use: 'package', required: true, config }
+    }
+  }
+  return { tree: treeOf({ plugins }, '--plugin'), dir: cwd }
+}
+
+function loggedPaths({ events }: Session): readonly string[] {
+  const last = events.findLast(({ type }) => type === 'plugin/named')
+  return last?.type === 'plugin/named' ? last.data.paths : []
+}
+
+export function followNamed(ctx: Context, launch: Launch): void {
+  const paths = pathsOf(launch)
+  const { preset, resume, continue: latest } = launch.flags
+  // A server mounts no preset until its first session, and must not seem to have started with a broken plugin.
+  if (paths.length && !resume && !latest)
+    ctx.on('control/main', async () => void (await ctx.kernel.enter('--plugin', preset as string)), { prepend: true })
+
+  ctx.on('agent/open', (agent) => {
+    const { session } = agent
+    const before = loggedPaths(session)
+    if (session.header.parent || before.join('\0') === paths.join('\0')) return
+    const flags = before.filter((path) => !paths.includes(path)).map((path) => `--plugin ${shellWord(path)}`)
+    if (flags.length) ctx.logger.warn('this session last ran with %s, which this run does not have', flags.join(' '))
+    // Only once it works, so that looking at a session does not change it.
+    const stop = ctx.on('agent/prepare', (prepared, acting) => {
+      if (prepared !== agent || !acting) return
+      stop()
+      session.append(ctx, 'plugin/named', { version: 1, paths })
+    })
+  })
+}
