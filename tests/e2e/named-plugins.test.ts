@@ -2,7 +2,7 @@
 import { expect, test, vi } from 'vitest'
 import { startCli } from '../support/cli.ts'
 import { startDsh } from '../support/harness.ts'
-import { on, putPackage, seen } from '../support/packages.ts'
+import { on, putPackage, seen } from '../support/package-layout.ts'
 import { pluginSource, PROBE_ROW, probeSource } from '../support/plugin-files.ts'
 
 const PROBE = [{ calls: [['probe', {}]] }, { text: 'Done.' }]
@@ -49,7 +49,7 @@ test('a plugin that is missing or cannot start fails the run, on a server too', 
     [['-p', 'Go.', '--plugin', 'gone.ts'], 'gone.ts does not exist'],
     [['-p', 'Go.', '--plugin', 'waits.ts'], 'waits for "tols"'],
     [['rpc', '--plugin', 'throws.ts'], 'no tide'],
-    [['acp', '--plugin', 'gone.ts'], 'gone.ts does not exist'],
+    [['-p', 'Go.', '--plugin', ''], 'the path is empty'],
   ])
     expect(await cli.dsh(...args)).toMatchObject({ code: 2, stderr: expect.stringContaining(problem) })
   expect(cli.provider.requests).toEqual([])

@@ -6,7 +6,7 @@ import { expect, test } from 'vitest'
 import { root } from '../../config/tooling/build-support.mjs'
 import { createAgent } from '../../plugins/frontends/sdk/sdk.ts'
 import { startCli } from '../support/cli.ts'
-import { on, putPackage } from '../support/packages.ts'
+import { on, putPackage } from '../support/package-layout.ts'
 import { providerConfig } from '../support/provider.ts'
 
 const SECRET = 'Zq8vLm3Xw9Rt5Kp2Nd7Hs4'

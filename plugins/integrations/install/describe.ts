@@ -2,7 +2,7 @@
 import { join, relative } from 'node:path'
 import { createInterface } from 'node:readline'
 import { textAt } from '../../lib/files.ts'
-import { fieldsOf, listOf, parseJson } from '../../lib/json.ts'
+import { fieldsOf, parseJson } from '../../lib/json.ts'
 import { oneLine, spelledOut, visibleLine } from '../../lib/text.ts'
 import { unlessAborted } from '../../lib/waits.ts'
 import type { Composer } from '../../behaviour/authoring/composer.ts'

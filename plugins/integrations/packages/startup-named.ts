@@ -1,9 +1,8 @@
 // `--plugin`: the rows that it stands for, and what a session knows of it.
 import { basename, resolve } from 'node:path'
-import { InvalidArgumentError } from 'commander'
-import type { Context, JsonObject } from 'dsh'
+import { DshError, type Context, type JsonObject } from 'dsh'
 import type { Layer } from '../../../kernel/config/compose.ts'
-import { isPath, resolvePath } from '../../../kernel/config/presets.ts'
+import { isPath, resolvePath, shortPath } from '../../../kernel/config/presets.ts'
 import { plain, treeOf } from '../../../kernel/config/tree.ts'
 import { entryOf, fileAt, importsDsh } from '../../../kernel/source/packages.ts'
 import { statAt } from '../../lib/files.ts'
@@ -23,10 +22,8 @@ declare module '../../core/session/contract.ts' {
 
 /** Absolute, since a session may move the run to another folder. */
 export function pluginPath(typed: string): string {
-  const path = resolve(typed)
-  const found = typed && (statAt(path) ? path : fileAt(path))
-  if (found) return found
-  throw new InvalidArgumentError(`${typed} does not exist; name a plugin's file or folder, or a package's folder.`)
+  const path = typed && resolve(typed)
+  return (path && !statAt(path) && fileAt(path)) || path
 }
 
 const pathsOf = ({ flags }: Launch): string[] => [...new Set((flags.plugin ?? []) as string[])]
@@ -48,6 +45,10 @@ export function namedLayer(layers: readonly Layer[], sources: Sources): Layer {
   const { cwd, dirs } = sources
   const plugins: Record<string, JsonObject> = {}
   for (const path of pathsOf(sources)) {
+    if (!statAt(path)) {
+      const problem = path ? `${shortPath(path, cwd)} does not exist` : 'the path is empty'
+      throw new DshError('usage', `--plugin: ${problem}; name a plugin's file or folder, or a package's folder`)
+    }
     const isPackage = hasLayout(path)
     const entry = isPackage && entryOf(path)
     const hasCode = !isPackage || (entry && isPluginEntry(path, entry, importsDsh))

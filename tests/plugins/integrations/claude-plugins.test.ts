@@ -1,7 +1,7 @@
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { makeFolders, startDsh } from '../../support/harness.ts'
-import { on, putPackage, seen } from '../../support/packages.ts'
+import { on, putPackage, seen } from '../../support/package-layout.ts'
 
 const NAMES = ['a', 'b', 'c']
 const enabled = (map) => ({

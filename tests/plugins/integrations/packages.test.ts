@@ -3,7 +3,7 @@ import { expect, test } from 'vitest'
 import { contentsOf } from '../../../plugins/integrations/packages/contents.ts'
 import { hasLayout } from '../../../plugins/integrations/packages/detect.ts'
 import { makeFolders, startDsh } from '../../support/harness.ts'
-import { BIRDS, on, putPackage, seen } from '../../support/packages.ts'
+import { BIRDS, on, putPackage, seen } from '../../support/package-layout.ts'
 
 const rowsFor = (...paths) =>
   Object.fromEntries(paths.map((path, index) => [`p${index}`, { use: 'package', config: { path } }]))
