@@ -82,6 +82,13 @@ describe('versions', () => {
     expect(await where()).toBe('apart')
   })
 
+  test('the agent can read what one on the host has logged', async () => {
+    const dsh = await startCreator({ config: { permissions: { allow: ['extension_run'] } } })
+    await install(dsh, `tool('dice', () => ctx.logger.warn('%s', 'load' + 'ed'))`, { host: true })
+    await dsh.call('dice')
+    expect((await dsh.call('extension_list', { name: 'probe' })).text).toMatch(/^> .*loaded/m)
+  })
+
   test('saving writes a confined row, which takes over from the session copy', async () => {
     const dsh = await startCreator({ config: { permissions: { allow: ['extension_save'] } }, flags: { trust: false } })
     await install(dsh, WHERE)

@@ -113,6 +113,15 @@ test('with no sandbox it needs a yes, and without a required one no tool runs', 
   ])
 })
 
+test('plugin list and replay have what it registers', async () => {
+  const body = `${says('four')}; ctx.prompt.add({ name: 'turns', text: ({ session }) => 'Turn ' + session.state.turn?.seq })`
+  const cli = await startCli({ config: naming('../../work/probe.ts'), files: { 'probe.ts': source(body) } })
+  expect((await cli.dsh('plugin', 'list')).stdout).toMatch(/^probe +active .* tool dice; prompt probe:turns/m)
+  cli.provider.script({ calls: [['dice', {}]] }, { text: 'Done.' })
+  const { session_id: id } = JSON.parse((await cli.dsh('-p', '--output-format', 'json', 'Go.')).stdout)
+  expect(await cli.dsh('replay', id)).toMatchObject({ code: 0, stderr: '' })
+})
+
 test('it runs when Node itself is in a hidden folder', async () => {
   const config = { permissions: { hide: ['~/.nvm'] }, ...naming('../../work/probe.ts') }
   const cli = await startCli({ config, files: { 'probe.ts': source(says('four')) } })

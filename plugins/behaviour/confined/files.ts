@@ -48,9 +48,11 @@ export async function provideFiles(
   const folders = ownFolders(source, dirs)
   // dsh's own folders are hidden, and the user's plugins are installed in them.
   const isSecret = (path: string): boolean => hidden.some((root) => within(root, path) && !within(root, entry))
+  // A file in the home folder has only its neighbours, and not every project below them.
+  const isBeside = (path: string): boolean =>
+    within(dirname(entry), real(dirs.home)) ? dirname(path) === dirname(entry) : within(dirname(entry), path)
   const isOwn = (path: string): boolean =>
-    !isSecret(path) &&
-    (folders.some((folder) => within(folder, path)) || (CODE.test(path) && within(dirname(entry), path)))
+    !isSecret(path) && (folders.some((folder) => within(folder, path)) || (CODE.test(path) && isBeside(path)))
   const foreign = Object.keys(digests).filter((path) => !isOwn(path))
   const seen = fieldsOf(await connection.request('look', { files: foreign, folders }, { seconds: 30 }))
   const closed = foreign.find((path) => seen[path] !== digests[path])

@@ -2,7 +2,7 @@
 import { DshError, type Json, type JsonObject } from 'dsh'
 import { entryAt, identityOf } from '../../lib/files.ts'
 import { within } from '../../lib/paths.ts'
-import { clipped, quoted } from '../../lib/text.ts'
+import { clipped, oneLine, quoted } from '../../lib/text.ts'
 import { atMost } from '../../lib/waits.ts'
 import type { Agent, Step, Stop } from '../../core/agent/contract.ts'
 import type { InboxItem } from '../../core/session/contract.ts'
@@ -18,6 +18,7 @@ import { reviewInput } from './listeners.ts'
 import { beyond, type Start } from './protocol.ts'
 import { Registrations } from './registrations.ts'
 import { Requests } from './requests.ts'
+import { untagged } from './stamp.ts'
 
 /** Short of the kernel's own deadline, whose message would say less. */
 const START_SECONDS = 8
@@ -116,7 +117,7 @@ export class Instance implements Confined {
   explain(error: unknown): string {
     const ended = error instanceof DshError && error.code === 'plugin-ended' && !this.over
     const again = ended ? '. It starts again when it is needed, with its variables reset' : ''
-    return `the plugin "${this.name}" failed: ${DshError.describe(error)}${again}`
+    return `the plugin "${this.name}" failed: ${untagged(oneLine(DshError.describe(error)))}${again}`
   }
 
   report(what: string, detail: string): void {
@@ -197,7 +198,7 @@ export class Instance implements Confined {
     this.starting = undefined
     this.limits = ''
     if (why === undefined || this.over) return
-    if (!this.hasRun || this.restarts.spend()) {
+    if (this.restarts.spend()) {
       if (interrupted || !this.hasRun) return this.output(`[dsh] Its process ended: ${why}\n`)
       return this.report('ended, and starts again with its variables reset', why)
     }

@@ -11,7 +11,7 @@ import type { RequestOptions } from './connection.ts'
 import type { Confined } from './confined.ts'
 import { isExtensionTool } from './log.ts'
 import type { CallData, Entry } from './protocol.ts'
-import { resultFrom } from './stamp.ts'
+import { resultFrom, untagged } from './stamp.ts'
 
 const SECONDS = 30
 /** A check at the end of a turn may run the project's tests. */
@@ -61,7 +61,7 @@ class Listener {
 
   private denial(reason: Json | undefined): Denial {
     const { name } = this.plugin
-    const said = oneLine(typeof reason === 'string' ? reason : 'no reason', 2000)
+    const said = untagged(oneLine(typeof reason === 'string' ? reason : 'no reason', 2000))
     return { kind: 'deny', reason: `the plugin "${name}" says: ${said}`, detail: { rule: `plugin ${name}` } }
   }
 

@@ -30,7 +30,10 @@ export const Entry = Schema.object({
   /** The same in each of the plugin's processes. */
   key: Schema.string().max(200).required(),
   kind: Schema.union(['tool', 'command', 'prompt', 'status', 'panel', 'mode', 'present', 'listener']).required(),
-  name: Schema.string().max(100).required(),
+  /** It may be shown to the model outside any quotation. */
+  name: Schema.string()
+    .pattern(/^[\p{L}\p{N}_:./ -]{1,100}$/u)
+    .required(),
   spec: Schema.dict(Schema.any<Json>()),
 })
 export type Entry = Infer<typeof Entry>

@@ -170,7 +170,9 @@ export class Requests {
       Schema.object({ of, name: text(64), args: Schema.dict(json) }),
       ({ of: id, name, args }, connection) => {
         const parent = this.callOf(connection, id)
-        if (isExtensionTool(name) || ctx.tools.get(agent.scope, name)?.direct) throw plugin.refusal(`call ${name}`)
+        const tool = ctx.tools.get(agent.scope, name)
+        // Another agent would take the plugin's words for its user's.
+        if (isExtensionTool(name) || tool?.direct || tool?.delegates) throw plugin.refusal(`call ${name}`)
         if (depthOf(parent) >= MOST_NESTING) throw plugin.refusal(`nest calls over ${MOST_NESTING} deep`)
         const title = `${row} called ${ctx.tools.describe(agent.scope, name, args)}`
         this.store(connection, title)

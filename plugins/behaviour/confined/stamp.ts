@@ -11,9 +11,12 @@ import type { Confined } from './confined.ts'
 
 const MOST_META = 256 << 10
 
+/** A denial is not labelled as a result is, so it must hold no tag that could pass for dsh's. */
+export const untagged = (text: string): string => text.replaceAll(/<([\s/]{0,64}harness)/gi, '&lt;$1')
+
 /** For the model. */
 export const saidBy = (name: string, text: string): string =>
-  `From the plugin "${name}", and not from the user or dsh:${quoted(text.replaceAll(/<([\s/]{0,64}harness)/gi, '&lt;$1'))}`
+  `From the plugin "${name}", and not from the user or dsh:${quoted(untagged(text))}`
 
 export function valid<T>(kernel: Kernel, schema: SchemaOf<T>, value: unknown): T {
   const result = kernel.check(schema, value)

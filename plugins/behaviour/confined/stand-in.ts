@@ -72,6 +72,8 @@ async function runForEachAgent(ctx: Host, source: Source, strict: boolean): Prom
     const known = instances.get(step.agent)
     return known?.ready ? known.instance.review(step, input) : undefined
   })
+  // `dsh plugin list` and a replay build a request for an agent that never works.
+  ctx.on('agent/request', async ({ agent }, next) => (instances.has(agent) || (await prepare(agent)), next()))
   ctx.on('agent/close', async (agent) => {
     const known = instances.get(agent)
     served.delete(agent)

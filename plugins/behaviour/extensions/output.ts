@@ -2,7 +2,7 @@
 import type { Context } from 'dsh'
 import { plainOutput } from '../../lib/text.ts'
 import type { Agent } from '../../core/agent/contract.ts'
-import { rowId } from './state.ts'
+import { rowId, stateOf } from './state.ts'
 
 const KEPT = 6000
 
@@ -12,6 +12,13 @@ export class Output {
   constructor(ctx: Context) {
     this.texts = ctx.row.keep('output', () => new WeakMap())
     ctx.on('confined/output', (agent, row, text) => this.add(agent, row, text))
+    // One on the host has no output of its own, but its logger's lines and its errors name its row.
+    ctx.on('kernel/log', (line, _level, next) => {
+      const [row, name = ''] = /(?<![\w-])extension-([\w-]+)/.exec(plainOutput(line)) ?? []
+      for (const agent of (row && ctx.get('agents')?.list()) || [])
+        if (stateOf(agent).extensions.get(name)?.onHost) this.add(agent, row!, `${line}\n`)
+      next()
+    })
   }
 
   of(agent: Agent, name: string): string {

@@ -11,8 +11,12 @@ import type { Runtime, Serving } from './runtime.ts'
 /** The log is fetched when it is first read, so a plugin that never reads it pays nothing for it. */
 function sessionOf(runtime: Runtime): object {
   const { link, start } = runtime
-  const view = new View({ header: start.header, events: [] }, runtime.only('session', {} as SessionStore))
+  const store = runtime.only('session', {} as SessionStore)
+  let view = new View({ header: start.header, events: [] }, store)
   function current(): View {
+    // A replay goes back in the log.
+    if (view.events.length > link.status.log)
+      view = new View({ header: start.header, events: view.events.slice(0, link.status.log) }, store)
     while (view.events.length < link.status.log)
       for (const event of link.askNow<LogEvent[]>('log', { from: view.events.length })) view.push(freeze(event))
     return view
