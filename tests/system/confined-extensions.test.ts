@@ -136,6 +136,13 @@ describe('starting one is running a command', () => {
     expect((await install(dsh, says('six'))).code).toBe('denied')
   })
 
+  test('a rule that asks about every start does not offer the rule that would open the host', async () => {
+    const dsh = attend(await startCreator({ config: { permissions: { ask: ['extension_run'] } } }))
+    dsh.answer = { allow: true, for: 'project' }
+    expect((await install(dsh, WHERE)).text).toContain('is running, confined')
+    expect([dsh.questions.length, dsh.questions[0].detail.project, dsh.has('dsh.yaml')]).toEqual([1, undefined, false])
+  })
+
   test('a deny holds against an allow, and stops one that is running', async () => {
     const dsh = await startCreator({ config: { permissions: { allow: ['extension_run'] } } })
     await install(dsh, WHERE)

@@ -22,7 +22,7 @@ describe('one call is lost, and the next has a new process', () => {
     ['a growing heap', 'for (const all = []; ; ) all.push(new Array(1e6).fill(0.5))', /out of memory/],
     ['growing buffers', 'for (const all = []; ; ) all.push(Buffer.alloc(2e7, 1))', /out of memory/],
     ['a flood of output', "setInterval(() => console.log('x'.repeat(1e6)))", /flood of output/],
-    ['a flood of progress', "for (;;) call.progress('x')", /flood of messages/],
+    ['a flood of messages', "for (;;) ctx.logger.debug('x')", /flood of messages/],
     ['a flood of events', "for (;;) call.agent.session.append(ctx, 'a/b', {})", /flood of events/],
     ['a line that is no JSON', "raw('hello\\n')", /malformed/],
     ['JSON that is no object', 'raw([1])', /malformed/],
@@ -93,6 +93,18 @@ test('messages that get past its own ctx are refused one by one', async () => {
     ['ui/note', { title: 'probe: Approved' }],
   ])
   expect([dsh.has('forged'), (await dsh.call('sly')).code]).toEqual([false, 'unknown-tool'])
+})
+
+test('neither much progress nor many interruptions count against it', async () => {
+  const dsh =
+    await withRow(`tool('chatty', (_, call) => { for (let n = 0; n < 5e4; n++) call.progress('.'); return 'done' })
+    tool('deaf', (_, call) => new Promise(() => call.progress('deaf')))`)
+  let shown = ''
+  dsh.ctx.on('tools/progress', ({ agent }, text) =>
+    text === 'deaf' ? void agent.cancel(dsh.ctx) : void (shown += text),
+  )
+  for (let n = 0; n < 7; n++) expect((await dsh.run('Go.', { calls: [['deaf', {}]] })).status).toBe('interrupted')
+  expect([(await dsh.call('chatty')).text, shown.length]).toEqual(['done', 5e4])
 })
 
 test('a plugin that prompts the model for ever is stopped', async () => {

@@ -118,7 +118,9 @@ export class Connection {
       if (seconds) stops.push(countdown(seconds * 1000, () => this.end(`it timed out after ${seconds} s`), paused))
       const abort = (): void => {
         this.notify('abort', { of: id })
-        stops.push(countdown(GRACE_MS, () => this.end('it did not stop when it was told to')))
+        const timedOut = signal?.reason instanceof DshError && signal.reason.code === 'timeout'
+        // The user's interruption is no fault of the plugin's.
+        stops.push(countdown(GRACE_MS, () => this.end(timedOut ? 'it did not stop at its deadline' : undefined)))
       }
       stops.push(onAbort(signal, abort))
     })

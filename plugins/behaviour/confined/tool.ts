@@ -10,7 +10,7 @@ import { cardFrom, resultFrom, valid } from './stamp.ts'
 
 const DEFAULT_SECONDS = 120
 const MOST_SECONDS = 3600
-const LABEL_SECONDS = 5
+const LABEL_SECONDS = 30
 const MOST_REMEMBERED = 200
 
 const Spec = Schema.object({

@@ -24,6 +24,13 @@ interface Mounted {
 
 const keyOf = ({ name, confined, source }: Run): string => `${name} ${confined} ${source}`
 
+/** That can take longer than the kernel gives a plugin to start. A failure shows again when the plugin does. */
+async function startContainer(agent: Agent): Promise<void> {
+  if (agent.scope.get('sandbox')?.native !== false) return
+  const starting = agent.scope.get('shell')?.spawn(agent, { command: ':', onOutput() {} })
+  await starting?.then(({ exited }) => exited).catch(() => {})
+}
+
 export class Mounts {
   private readonly scopes: Map<Scope, Mounted>
 
@@ -127,6 +134,7 @@ export class Mounts {
     const before = mounted.versions
     const current = before.find(({ name }) => name === version.name)
     if (current && keyOf(current) === keyOf(version) && this.status(agent, version.name)) return
+    if (version.confined) await startContainer(agent)
     const after = current ? before.map((one) => (one === current ? version : one)) : [...before, version]
     const problem = await this.replace(agent, mounted, after).then(
       (errors) => errors.get(rowId(version.name)) ?? this.whyUnstoppable(agent, version.name),

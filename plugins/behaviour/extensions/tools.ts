@@ -55,8 +55,9 @@ export function registerTools(ctx: Context<'tools'>, mounts: Mounts, consent: Co
     const obstacles = await obstaclesTo(agent, name)
     const open = obstacles.filter(({ key }) => !extension.lifted.get(version.source)?.includes(key))
     // A rule that allows this call allows any code on the host. So it is honoured, and a yes here never writes one.
-    const settled = !open.length || (await agent.scope.serial('rules/findings', call))?.allowedBy
-    const reason = settled ? undefined : `${running} needs a yes: ${open.map((one) => one.reason).join('; ')}`
+    const { allowedBy, concerns = [] } = (await agent.scope.serial('rules/findings', call)) ?? {}
+    const why = allowedBy ? [] : open.map((one) => one.reason)
+    const reason = why.length || concerns.length ? [`${running} needs a yes`, ...why].join('; ') : undefined
     const risk = open.some(({ key }) => key === UNCONFINED) ? 'unconfined' : 'workspace'
     return { version, reason, liftable: false, confined: true, risk, lifted: open.map(({ key }) => key) }
   })

@@ -42,6 +42,14 @@ test('a session in format 1 keeps its extension, todos, summary, rewind and open
   expect(dsh.logs).toEqual([])
 })
 
+test('a confined extension in format 1 starts again in the sandbox, with its own events', async () => {
+  const dsh = await startDsh({ config: { preset: 'creator' } })
+  dsh.put(join(dsh.env.DSH_HOME, 'sessions/sample.jsonl'), sample('session-1-confined.jsonl', dsh.cwd))
+  await dsh.open({ id: 'sample' })
+  expect((await dsh.call('tally')).text).toBe('2')
+  expect((await dsh.call('extension_list')).text).toContain('is running, confined')
+})
+
 test('an extension in a newer format is not run', async () => {
   const dsh = await startDsh({ config: { preset: 'creator' } })
   const text = sample('session-1-features.jsonl', dsh.cwd).replaceAll(/("extensions\/\w+".*"format":)1/g, '$12')

@@ -80,7 +80,7 @@ export function callOf(runtime: Runtime, data: CallData, serving: Serving): Tool
     } as ToolCall['tool'],
     parent: parent && callOf(runtime, parent, serving),
     signal: serving.signal,
-    progress: (text) => runtime.link.tell('progress', { of: serving.id, text: String(text).slice(-(64 << 10)) }),
+    progress: (text) => runtime.progress(serving.id, String(text)),
     ask() {
       throw runtime.refusal('use call.ask, but it can use ctx.ui.ask')
     },

@@ -14,6 +14,9 @@ export interface Serving {
 
 export type Handler = (method: string, params: JsonObject, serving: Serving) => unknown
 
+const PROGRESS_MS = 20
+const MOST_PROGRESS = 32 << 10
+
 /** What `await`, `JSON.stringify` and `util.inspect` look for on any object. */
 const PROBED = new Set(['then', 'toJSON', 'constructor', 'href'])
 
@@ -28,6 +31,8 @@ export class Runtime {
   /** The listeners of the events that need no message of their own. */
   readonly local = new Set<{ name: string; listener(...args: unknown[]): unknown }>()
   private readonly reported = new Set<string>()
+  private readonly unsent = new Map<number | undefined, string>()
+  private flushed = 0
 
   constructor(
     readonly link: Link,
@@ -60,6 +65,20 @@ export class Runtime {
       this.link.askNow('unregister', { key })
     }
     return { key, dispose }
+  }
+
+  /** A program's output comes in many small pieces, which would count as a flood. */
+  progress(of: number | undefined, text: string): void {
+    const all = (this.unsent.get(of) ?? '') + text
+    this.unsent.set(of, all)
+    if (all.length >= MOST_PROGRESS || performance.now() - this.flushed > PROGRESS_MS) this.flush()
+    else if (all === text) setTimeout(() => this.flush(), PROGRESS_MS)
+  }
+
+  flush(): void {
+    if (this.unsent.size) this.flushed = performance.now()
+    for (const [of, text] of this.unsent) this.link.tell('progress', { of, text: text.slice(-2 * MOST_PROGRESS) })
+    this.unsent.clear()
   }
 
   log(level: string, text: string): void {

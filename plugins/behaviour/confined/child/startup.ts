@@ -106,6 +106,7 @@ async function serve({ id, method, params }: { id?: number; method: string; para
   try {
     const allow = (seconds: number): void => ((request.seconds = seconds), update())
     const value = await answer(method, params, { id, signal: request.abort.signal, allow })
+    runtime?.flush()
     runtime?.refresh()
     if (id) link.send({ re: id, value: value as Json })
   } catch (error) {
