@@ -210,3 +210,15 @@ test('with --sandbox the code and its dependencies run confined, and still do af
   await w.ok('plugin', 'update')
   expect([await w.ok('-p', '/probe'), rows(w).birds.sandbox, w.has(`${w.home}/out`)]).toEqual(['1.1.0\n', true, false])
 })
+
+test("a package's hooks and code run when the trusted project is the home folder, which holds its files", async () => {
+  const w = await startPackages()
+  const hooks = { Stop: [{ hooks: [{ type: 'command', command: 'sh "${CLAUDE_PLUGIN_ROOT}/stop.sh"' }] }] }
+  w.commit('birds', { 'hooks/hooks.json': { hooks }, 'stop.sh': `touch ${w.root}/stopped`, 'index.ts': probe(1) })
+  const dsh = (...args) => w.start(args, { cwd: w.home }).done
+  await dsh('trust')
+  await dsh('plugin', 'add', `git+${w.url}/git/birds`)
+  w.provider.script({ text: 'Done.' })
+  expect((await dsh('-p', 'Go.')).stderr).not.toMatch('trust')
+  expect([w.has('../stopped'), (await dsh('-p', '/probe')).stdout]).toEqual([true, '1\n'])
+})

@@ -57,7 +57,7 @@ export class TrustChecker {
 
   constructor(
     cwd: string,
-    private readonly dirs: Kernel['dirs'],
+    readonly dirs: Kernel['dirs'],
     /** Fixed for the run, so that a file made in a subfolder cannot move it. */
     readonly project = findProject(cwd, dirs),
   ) {

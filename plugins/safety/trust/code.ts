@@ -1,7 +1,7 @@
 // Checks the code that only a run discovers: all that goes into a plugin's bundle, and the scripts that run on the
 // host.
 import { relative, resolve } from 'node:path'
-import { within } from '../../lib/paths.ts'
+import { real, within } from '../../lib/paths.ts'
 import type { ScriptStatus } from './contract.ts'
 import { ABSENT, changeTimes, digest, digestOf, emptyAsAbsent } from './digests.ts'
 import type { TrustChecker } from './checker.ts'
@@ -12,8 +12,9 @@ const UNSEEN = 'unseen'
 /** The events on which a plugin can refuse or hide something. */
 const GUARD = /["'`](tools\/(guard|pre-execute)|agent\/(input|pre-step)|policy\/boundary|fs\/hide|shell\/spawn)["'`]/
 
-/** A worktree is a copy that dsh has made. */
-const isOwn = (name: string): boolean => !/^(\.\.|\.dsh\/worktrees)\//.test(name)
+/** dsh made each worktree and installed package. The packages lie in the project if that is the home folder. */
+const isOwn = ({ project, dirs }: TrustChecker, name: string): boolean =>
+  !/^(\.\.|\.dsh\/worktrees)\//.test(name) && !within(real(resolve(dirs.data, 'packages')), resolve(project, name))
 
 /** A record that gives no time takes the code as it is first seen. A time in the future is another machine's clock. */
 function writtenSince({ at = Infinity, project }: TrustRecord, names: readonly string[]): boolean {
@@ -22,12 +23,12 @@ function writtenSince({ at = Infinity, project }: TrustRecord, names: readonly s
 
 export function scriptStatus(checker: TrustChecker, path: string): ScriptStatus {
   const name = relative(checker.project, path)
-  checker.changes.follow(name, isOwn(name))
+  checker.changes.follow(name, isOwn(checker, name))
   // Naming the whole project as a package does not approve the scripts of the project's own hooks.
   const isNamed = checker.named.some((root) => within(root, path) && !within(root, checker.project))
   if (isNamed) checker.acceptNamed([name])
   const history = checker.changes.scan(checker.thisRun)
-  const record = isOwn(name) && !checker.thisRun && !isNamed ? checker.record() : undefined
+  const record = isOwn(checker, name) && !checker.thisRun && !isNamed ? checker.record() : undefined
   let approved = history?.unapproved[name]
   if (record) {
     const now = digestOf(path)
@@ -87,7 +88,7 @@ export class Bundles {
   private unrecorded(record: TrustRecord, entry: string, used: ReadonlyMap<string, string>): string | undefined {
     const { checker } = this
     // Code outside the project is the user's own, and the package manager is responsible for packages.
-    const own = [...used].filter(([name]) => isOwn(name) && !/(^|\/)node_modules\//.test(name))
+    const own = [...used].filter(([name]) => isOwn(checker, name) && !/(^|\/)node_modules\//.test(name))
     const edited = own.find(([name, read]) => name in record.files && record.files[name] !== read)
     if (edited && !checker.check().trusted) return edited[0]
     const rest = own.filter(([name]) => !(name in record.files)).toSorted()
