@@ -82,11 +82,13 @@ test('mounting and unloading each plugin that no preset here holds leaves nothin
   expect(others).toContain('headless')
   const { url, close } = await startProvider()
   onTestFinished(close)
-  const needed = { 'search-searxng': { url }, otel: { endpoint: url } }
+  const needed = { 'search-searxng': { url }, otel: { endpoint: url }, package: { path: dsh.home } }
   for (const use of others) {
     dsh.settings.plugins.extra = { use, config: needed[use] }
     const changes = await dsh.ctx.kernel.reload()
-    expect(changes, use).toEqual([expect.objectContaining({ id: 'extra', kind: 'mounted' })])
+    // Its one job is to fail with advice.
+    const kind = use === 'not-installed' ? 'failed' : 'mounted'
+    expect(changes, use).toEqual([expect.objectContaining({ id: 'extra', kind })])
     delete dsh.settings.plugins.extra
     await dsh.ctx.kernel.reload()
     expect(census(dsh), use).toEqual(before)
