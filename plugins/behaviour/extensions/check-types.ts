@@ -24,7 +24,7 @@ export async function checkTypes(kernel: Kernel, name: string, job: Job, signal:
   signal.throwIfAborted()
   if (ended.stopped) throw refusal(`checking its types took over ${DEADLINE_SECONDS} seconds. ${WAY_OUT}`)
   if (ended.code !== 0) {
-    const error = /^.*(Error|ERROR)\b.*/m.exec(ended.stderr.toString())?.[0] ?? `it ${describeExit(ended)}`
+    const error = /^(\w*Error|FATAL ERROR):.*/m.exec(ended.stderr.toString())?.[0] ?? `it ${describeExit(ended)}`
     if (/ENOENT|Cannot find module/.test(error)) throw new DshError('install', `${folder} is incomplete; reinstall dsh`)
     throw refusal(`the type checker failed (${oneLine(error)}). ${WAY_OUT}`)
   }

@@ -122,6 +122,19 @@ describe('a faulty source gets its line, and what to change', () => {
       /'number' is not assignable[^]*ToolOutput has content/,
     ],
     ['an object as a result', tool('execute: async () => ({ text: "" })'), /ToolOutput has content/],
+    [
+      'the call as the first argument',
+      tool('execute: (call) => call.agent.cwd', 'Schema.object({})'),
+      /'agent' does not exist/,
+    ],
+    ['an async card', tool("execute: () => '', present: async () => ({ title: '' })"), /Promise/],
+    [
+      'a tool as its name',
+      on('tools/guard', "(call) => { if (call.tool === 'bash') return }"),
+      /name is call.tool.name/,
+    ],
+    ['an export with no apply', "\n\nexport default { name: 'a', setup() {} }", /default export is no plugin/],
+    ['a ctx by another name', "export default {\napply(c: any) {\nc.on('tool/guard', () => {}) } }", /did you mean/],
     ['no result', tool('execute() {}'), /'void' is not assignable/],
     ['handler for execute', tool("handler: () => ''"), /'handler' does not exist[^]*Tool has .*execute/],
     [
@@ -249,6 +262,8 @@ describe('a source that works is left alone', () => {
       'an event that no contract has',
       on('session/event', "(_, { type, data }) => type === 'extensions/define' && data.name"),
     ],
+    ['a plain object as the plugin', 'const plugin = { apply: (ctx) => ctx.logger }\nexport default plugin'],
+    ['a function in a variable', 'const plugin = (ctx) => {}\nexport default plugin'],
     [
       'a JSON Schema',
       tool('execute: ({ n }) => n.toFixed()', "{ type: 'object', properties: { n: { type: 'number' } } }"),

@@ -51,7 +51,7 @@ test('the saved plugin takes over from the session copy, here, on resume and in 
 
 test('a version that failed is not the one saved', async () => {
   const dsh = await start()
-  for (const source of [stamp('one'), 'export default 1']) {
+  for (const source of [stamp('one'), '// @ts-nocheck\nexport default 1']) {
     await define(dsh, source)
     await run(dsh)
   }

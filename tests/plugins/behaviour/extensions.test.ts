@@ -123,7 +123,7 @@ describe('running', () => {
     const updates = [
       [plugin("throw new Error('bad update')"), /dice\.ts:3:\d+: bad update/],
       [`// @ts-nocheck\nnull.x\n${tool('dice', '5')}`, /dice\.ts:2:\d+: Cannot read/],
-      ['export default 1', /exports no plugin/],
+      ['// @ts-nocheck\nexport default 1', /exports no plugin/],
       [plugin('', ['nothing']), /would lack nothing/],
       [tool('extension_stop', 'no'), /"extension_stop" is reserved/],
       [tool('dice', '5').replace("name: 'x'", "name: 'x', required: true"), /cannot be `required`/],

@@ -25,7 +25,7 @@ const POOR_INFERENCE = [
   /^Type 'boolean' is not assignable to type '(true|false)'/,
   // An untyped parameter that is destructured.
   /(required in|properties from) type '\{ \w+: any;/,
-  /does not exist on type '(unknown|object|\{\}|Error)'/,
+  /does not exist on type '(unknown|object|Error)'/,
 ]
 
 export const isMissingProperty = ({ code }: ts.Diagnostic): boolean => [2339, 2550, 2551].includes(code)
@@ -62,11 +62,20 @@ export function isHarmless(compiled: Compiled, diagnostic: ts.Diagnostic, node: 
   if (!isMissingProperty(diagnostic)) return false
   const options = ts.isBindingElement(node.parent) && node.parent.parent.parent
   if (options && ts.isParameter(options) && options.initializer && !options.type) return true
+  // An object that began empty. As a parameter's type, it means that a tool's schema has no such field.
+  if (cause.endsWith("on type '{}'.")) return !isParameter(compiled, node.parent)
   // A union that was not narrowed first, or a property that the source adds itself.
   const owner = ownerOf(compiled, node)
   if (owner && membersOf(owner).some((one) => compiled.checker.getApparentType(one).getProperty(name))) return true
   const isOwn = !owner?.getProperties().some((one) => one.declarations?.some(isDsh))
   return isOwn && descendants(compiled.file).some((one) => assigns(one, name))
+}
+
+function isParameter({ checker }: Compiled, use: ts.Node): boolean {
+  const owner = ts.isPropertyAccessExpression(use)
+    ? checker.getSymbolAtLocation(use.expression)?.valueDeclaration
+    : use.parent.parent
+  return Boolean(owner && ts.isParameter(owner) && !owner.initializer)
 }
 
 const assigns = (node: ts.Node, property: string): boolean =>

@@ -36,10 +36,11 @@ const shorten = (text: string): string =>
 
 export function describe(compiled: Compiled, diagnostic: ts.Diagnostic, node: ts.Node): Omit<Problem, 'line'> {
   const lines = linesOf(diagnostic)
-  const cause = lines.at(-1)!
+  const cause = lines.at(-1)!.replace(/Do you need to change your target library.*/, 'This Node does not have it.')
   if (/(to|in) type '(SchemaOf<|\{ \[keyword)/.test(cause)) {
     return { text: 'This must be a schema, as in Schema.object({ path: Schema.string().required() }).' }
   }
+  if (diagnostic.code === 2367 && cause.includes("'Tool<")) return { text: "The tool's name is call.tool.name." }
   const owner = isMissingProperty(diagnostic) ? ownerOf(compiled, node) : undefined
   const members = owner?.getProperties().filter(({ name }) => !name.startsWith('__@')) ?? []
   if (owner && members.some(({ declarations = [] }) => declarations.some(isDsh))) {

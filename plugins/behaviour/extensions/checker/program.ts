@@ -100,18 +100,28 @@ export class Library {
   }
 }
 
+function startsPlugin(node: ts.SignatureDeclaration): boolean {
+  if (ts.isExportAssignment(node.parent) || node.getText().startsWith('export default')) return true
+  if (ts.getNameOfDeclaration(node)?.getText() !== 'apply') return false
+  if (/^(ctx|context)$/.test(node.parameters[0]!.name.getText())) return true
+  // A projection has an `apply` too.
+  const { parent } = ts.isPropertyAssignment(node.parent) ? node.parent.parent : node.parent
+  if (!parent) return false
+  return (
+    ts.isExportAssignment(parent) || (ts.isCallExpression(parent) && parent.expression.getText() === 'definePlugin')
+  )
+}
+
 /** An `apply` whose `ctx` is untyped, or `any`, would have nothing checked. Lines keep their numbers. */
 function withTypedContext(source: string): string {
   let text = source
   for (const node of descendants(parse(SOURCE, source)).toReversed()) {
-    if (!ts.isParameter(node) || node.name.getText() !== 'ctx' || node.initializer || node.questionToken) continue
+    if (!ts.isParameter(node) || !ts.isIdentifier(node.name) || node.initializer || node.questionToken) continue
     if (node.type && node.type.kind !== ts.SyntaxKind.AnyKeyword) continue
     const { parent } = node
-    const name = ts.getNameOfDeclaration(parent)?.getText()
-    const isDefault = ts.isExportAssignment(parent.parent) || parent.getText().startsWith('export default')
-    if (parent.parameters[0] !== node || (name !== 'apply' && !isDefault)) continue
+    if (parent.parameters[0] !== node || !startsPlugin(parent)) continue
     const bare = ts.isArrowFunction(parent) && !parent.getChildren().some((one) => one.getText() === '(')
-    const typed = `ctx: import('dsh').Context${node.getText().replaceAll(/./g, '')}`
+    const typed = `${node.name.text}: import('dsh').Context${node.getText().replaceAll(/./g, '')}`
     text = text.slice(0, node.getStart()) + (bare ? `(${typed})` : typed) + text.slice(node.end)
   }
   return text
