@@ -13,6 +13,8 @@ declare module 'dsh' {
   interface Events {
     /** serial: a confined row is starting in this scope. One that nobody owns was named in the user's config. */
     'confined/owner'(scope: Scope, row: string): Awaitable<RowOwner | void>
+    /** serial: return true if this row of the config is not to run for this agent, which has another version of it. */
+    'confined/replaced'(agent: Agent, row: string): true | void
     /** parallel: a row of the config is about to register its tools and listeners in this agent's scope. */
     'confined/starting'(agent: Agent, row: string): Awaitable<void>
     /** emit: what a confined plugin printed or logged, or what went wrong with it. It is outside data. */

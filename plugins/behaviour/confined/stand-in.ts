@@ -56,6 +56,7 @@ async function runForEachAgent(ctx: Host, source: Source, strict: boolean): Prom
   }
 
   async function prepare(agent: Agent): Promise<void> {
+    if (!instances.has(agent) && (await agent.scope.serial('confined/replaced', agent, ctx.row.id))) return
     const known = instances.get(agent)
     if (known) return known.ready ? known.instance.revive() : void (await known.started)
     // A fleet's client only follows the log, and the worker runs the plugin.

@@ -3,6 +3,7 @@ import { Consent } from './consent.ts'
 import { Mounts } from './mounts.ts'
 import { registerReference } from './reference.ts'
 import { registerSave } from './tool-save.ts'
+import { registerTest } from './tool-test.ts'
 import { registerTools } from './tools.ts'
 
 const GUIDE = `When your tools fall short, write yourself a plugin: extension_define stores it, and extension_run starts it for this session, in the sandbox. It is one TypeScript file that imports only 'dsh' and node: modules. Never use one to get round a denial.
@@ -33,6 +34,7 @@ export default definePlugin({
     ctx.prompt.add({ name: 'extensions', text: GUIDE })
     registerReference(ctx)
     registerTools(ctx, mounts, consent)
+    registerTest(ctx, mounts)
     registerSave(ctx, consent)
 
     // Not at `agent/open`: a command that only answers a question opens the session too, and must evaluate nothing.

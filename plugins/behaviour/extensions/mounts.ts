@@ -34,6 +34,9 @@ async function startContainer(agent: Agent): Promise<void> {
 export class Mounts {
   private readonly scopes: Map<Scope, Mounted>
 
+  /** The extension that a scratch session tests, in place of any saved copy. */
+  readonly testing = new WeakMap<Scope, string>()
+
   constructor(private readonly ctx: Context<'tools'>) {
     // Kept, so that extensions run on through a reload of this plugin, and go when its row does.
     this.scopes = ctx.row.keep(
@@ -65,7 +68,7 @@ export class Mounts {
 
   /** Whether the project's saved copy is loaded. It replaces the session's, or each listener would run twice. */
   superseded({ scope }: Agent, name: string): boolean {
-    return Boolean(scope.parent && this.statusIn(scope.parent, name))
+    return Boolean(scope.parent && this.testing.get(scope) !== name && this.statusIn(scope.parent, name))
   }
 
   ownerOf(scope: Scope, row: string): RowOwner | undefined {

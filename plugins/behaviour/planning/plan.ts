@@ -1,28 +1,14 @@
 import { definePlugin, Schema, type Context } from 'dsh'
 import type { Agent } from '../../core/agent/contract.ts'
-import type { ApprovalAnswer, ApprovalDetail, Boundary } from '../../safety/permission/contract.ts'
+import type { ApprovalAnswer, ApprovalDetail } from '../../safety/permission/contract.ts'
 import type { Denial, ToolCall, ToolOutput } from '../../core/tools/contract.ts'
 import { mayAsk } from '../../safety/permission/answers.ts'
+import { readOnly } from '../../safety/permission/zones.ts'
 import { planState } from './plan-state.ts'
 
 const ON = 'Plan mode is on: nothing can be changed. Investigate, then call plan with what you propose.'
 const APPROVED = 'The user approved the plan.'
 const OFF = 'Plan mode is off: you may make changes.'
-
-function readOnly(boundary: Boundary): Boundary {
-  const { mode, network, writable, readable } = boundary
-  const unconfined = mode === 'danger-full-access'
-  // A writable folder inside a hidden one must stay in sight.
-  const visible = unconfined ? readable : [...readable, ...writable]
-  return {
-    ...boundary,
-    mode: 'read-only',
-    network: network && !unconfined,
-    writable: [],
-    protected: [],
-    readable: visible,
-  }
-}
 
 /**
  * Plan mode: read-only until a person approves a plan. Its tool is always offered, and a switch is sent as a note,

@@ -22,10 +22,10 @@ export default definePlugin({
     }
 
     async function open(options: Parameters<Agents['open']>[0]): Promise<Driver> {
-      const { id, cwd = kernel.cwd, parent, settings } = options
+      const { id, cwd = kernel.cwd, parent, settings, rehearsal } = options
       const known = id && live.get(id)
       if (known) return known
-      const session = id ? await sessions.open(id) : await sessions.create({ cwd, parent })
+      const session = rehearsal ?? (id ? await sessions.open(id) : await sessions.create({ cwd, parent }))
       let agent: Driver | undefined
       try {
         const scope = await kernel.enter(session.header.id, settings?.preset ?? session.state.settings.preset)

@@ -2,7 +2,7 @@
 // and the host. A listener that throws ends the turn, never the process.
 import type { Awaitable, Context, Json, Scope } from 'dsh'
 import type { Content, Delta, ModelError, Reply, Route, Usage } from '../model/contract.ts'
-import type { Ending, InboxItem, Prefix, Question, Session, Settings, Turn } from '../session/contract.ts'
+import type { Ending, InboxItem, Prefix, Question, Rehearsal, Session, Settings, Turn } from '../session/contract.ts'
 
 /** A string is a note from the harness, and is marked as one for the model. */
 export type Input = string | { content: readonly Content[]; source: 'user' | 'harness'; topic?: string }
@@ -67,8 +67,16 @@ export interface Agents {
   /**
    * Starts a new session, or opens the one with this id and answers the calls that a crash left open. Runs nothing.
    * With `keyless`, the model in `settings` need not have a key yet, since a slash command may come first.
+   * With `rehearsal`, that is its session, so nothing is stored.
    */
-  open(options: { id?: string; cwd?: string; parent?: string; settings?: Settings; keyless?: boolean }): Promise<Agent>
+  open(options: {
+    id?: string
+    cwd?: string
+    parent?: string
+    settings?: Settings
+    keyless?: boolean
+    rehearsal?: Rehearsal
+  }): Promise<Agent>
   get(id: string): Agent | undefined
   list(): Agent[]
   /** Interrupts a running turn, and lets go of the session and the scope. A suspended turn stays suspended. */

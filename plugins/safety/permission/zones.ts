@@ -30,3 +30,19 @@ export const inWritableFolder = (boundary: Zones, path: string): boolean =>
 export function userFolders({ writable, tmp, cache }: Boundary): string[] {
   return writable.filter((path) => ![tmp, cache, '/'].includes(path) && !/\/\.git(\/|$)/.test(path))
 }
+
+/** The same boundary, with nothing writable. */
+export function readOnly(boundary: Boundary): Boundary {
+  const { mode, network, writable, readable } = boundary
+  const unconfined = mode === 'danger-full-access'
+  // A writable folder inside a hidden one must stay in sight.
+  const visible = unconfined ? readable : [...readable, ...writable]
+  return {
+    ...boundary,
+    mode: 'read-only',
+    network: network && !unconfined,
+    writable: [],
+    protected: [],
+    readable: visible,
+  }
+}

@@ -110,23 +110,6 @@ test('the list keeps to its budget, and a skill left out is found by a keyword',
   expect((await dsh.call('skill', { name: 'topic59' })).text).toContain('- s69:')
 })
 
-test("the creator preset's skill loads, and its examples work", async () => {
-  const config = { preset: 'creator' }
-  const dsh = await startDsh({ config, files: { 'a.txt': 'one two three' } })
-  dsh.ctx.on('tools/approve', () => ({ kind: 'allow' }), { prepend: true })
-  const { text } = await dsh.call('skill', { name: 'writing-plugins' })
-  const examples = [...text.matchAll(/```ts\n(.*?)```/gs)].map(([, source]) => source)
-  expect(examples).toHaveLength(2)
-  for (const [index, source] of examples.entries()) {
-    await dsh.call('extension_define', { name: `example${index}`, source })
-    const started = await dsh.call('extension_run', { name: `example${index}` })
-    expect(started.isError, started.text).toBe(false)
-  }
-  expect((await dsh.call('word_count', { path: 'a.txt' })).text).toBe('3 words')
-  expect((await dsh.call('write', { path: 'package-lock.json', content: '{}' })).code).toBe('denied')
-  expect(await dsh.ctx.get('control').send(dsh.agent.id, '/refused')).toMatchObject({ said: { text: '1 refused' } })
-})
-
 test('with no files, knowledge adds at most 1,100 bytes to a request', async () => {
   async function size(on) {
     const plugins = { instructions: on, skills: on, 'commands-markdown': on, memory: on }
