@@ -5,7 +5,7 @@ import { readContracts, references, type Contracts, type Declaration } from './c
 
 /** Past this many characters, the remaining types are named and not shown. */
 const BUDGET = 9000
-const CONFINED_SERVICES = ['tools', 'commands', 'prompt', 'ui', 'models', 'fs', 'shell']
+const CONFINED_SERVICES = ['tools', 'commands', 'prompt', 'ui', 'models', 'fs', 'shell', 'programs']
 
 export function registerReference(ctx: Context<'tools'>): void {
   const { kernel, tools } = ctx
