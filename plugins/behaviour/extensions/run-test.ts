@@ -111,7 +111,7 @@ function offered({ session }: Agent, name: string): string[] {
   const { tools = [], parts = [] } = session.state.prefix ?? {}
   const own = ({ by }: { by: string }): boolean => by === rowId(name)
   return [
-    ...tools.filter(own).map(({ by: _, ...spec }) => labelled('Tool sent to the model', JSON.stringify(spec))),
+    ...tools.filter(own).map((spec) => labelled('Tool sent to the model', JSON.stringify({ ...spec, by: undefined }))),
     ...parts.filter(own).map(({ text }) => labelled('Prompt part sent to the model', text)),
   ]
 }
