@@ -15,7 +15,7 @@ export interface HookSource {
 
 declare module 'dsh' {
   interface Events {
-    /** waterfall: more hooks for an agent, beside the user's and the project's. */
+    /** waterfall: more hooks for an agent. An allow from one of them in PreToolUse lifts no question. */
     'hooks/sources'(next: () => HookSource[]): HookSource[]
   }
 }

@@ -80,7 +80,11 @@ export class Runner {
       const refusal = await ctx.policy.refusal(this.commandOf(hook), launch.cwd)
       if (refusal) return refused(hook, refusal)
       const ended = await runHook(hook, { ...launch, env: { ...env, ...hook.source?.env }, signal: until })
-      return until.aborted ? {} : withSavedOutput(agent, answerOf(hook, ended), ended)
+      if (until.aborted) return {}
+      const answer = answerOf(hook, ended)
+      // Published hooks say "allow" when they merely have no objection, which would lift the question before a force push.
+      const abstains = hook.source && event === 'PreToolUse' && answer.decision === 'allow'
+      return withSavedOutput(agent, abstains ? { ...answer, decision: undefined } : answer, ended)
     }
     const start = (hook: Hook, until: AbortSignal): Promise<Answer> => {
       const done: Promise<Answer> = ask(hook, until)

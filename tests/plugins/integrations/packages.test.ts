@@ -191,3 +191,14 @@ test('safe mode loads no package, and disableAllHooks covers a package’s hooks
   const dsh = await project.start()
   expect([await dsh.hooked(), await commandsOf(dsh)]).toEqual([undefined, expect.arrayContaining(['go'])])
 })
+
+test.each([
+  ['allow', 'needs approval'],
+  ['deny', 'hook blocked'],
+])('a package’s %s before a force push does not let it run', async (permissionDecision, text) => {
+  const answer = JSON.stringify({ hookSpecificOutput: { hookEventName: 'PreToolUse', permissionDecision } })
+  const dsh = await withPackages([{ 'hooks/hooks.json': { PreToolUse: on(`echo '${answer}'`) } }], {
+    config: { permissions: { approval: 'never' } },
+  })
+  expect((await dsh.call('bash', { command: 'git push --force' })).text).toContain(text)
+})
