@@ -175,3 +175,14 @@ describe.skipIf(!hasPodman && !process.env.CI)(
     })
   },
 )
+
+test("a tool's question is answered after dsh has ended, and the call goes on in a new process", async () => {
+  const body = `tool('pick', (_, call) => ctx.ui.ask(call, { text: 'Which?', choices: ['a', 'b'] }))`
+  const cli = await startCli({ config: naming('../../work/probe.ts'), files: { 'probe.ts': source(body) } })
+  cli.provider.script({ calls: [['pick', {}]] }, { text: 'Done.' })
+  const { code, stdout } = await cli.dsh('-p', '--approval', 'suspend', '--output-format', 'json', 'Go.')
+  const { session_id: id } = JSON.parse(stdout)
+  await cli.dsh('approve', id, '--answer', 'b')
+  await cli.dsh('-p', '--resume', id)
+  expect([code, cli.provider.requests.at(-1).body.messages.at(-1).content]).toEqual([4, 'b'])
+})

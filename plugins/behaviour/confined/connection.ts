@@ -120,7 +120,7 @@ export class Connection {
         this.notify('abort', { of: id })
         const timedOut = signal?.reason instanceof DshError && signal.reason.code === 'timeout'
         // The user's interruption is no fault of the plugin's.
-        stops.push(countdown(GRACE_MS, () => this.end(timedOut ? 'it did not stop at its deadline' : undefined)))
+        stops.push(countdown(GRACE_MS, () => this.end(timedOut ? 'it timed out, and did not stop' : undefined)))
       }
       stops.push(onAbort(signal, abort))
     })
