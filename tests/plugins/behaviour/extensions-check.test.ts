@@ -297,6 +297,7 @@ describe('a source that works is left alone', () => {
       tool('execute: ({ path }) => path.trim()', 'Schema.object({ path: Schema.string() })'),
       /'path' is possibly 'undefined'/,
     ],
+    ['a tool with no description', withParameters(PATH).replace("description: '', ", ''), /'description' is missing/],
     ['an optional service', plugin("ctx.get('tool')"), /did you mean "tools"/],
     ['a type that is not there', plugin('let agent: Agent'), /Cannot find name 'Agent'/],
     ['a field that is ignored', tool("execute: () => ({ content: '', is_error: true })"), /did you mean "isError"/],

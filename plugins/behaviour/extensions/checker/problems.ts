@@ -10,6 +10,8 @@ import { checkReturns, wrongReturn } from './returns.ts'
 
 /** More would be the same fault again, or would follow from the first. */
 const MAX_DIAGNOSTICS = 200
+/** A tool or a command is registered without one. */
+const NO_DESCRIPTION = /^Property 'description' is missing/
 
 export function findProblems(library: Library, { source, foreign }: Job): Problem[] {
   const first = library.compile(source, '', true)
@@ -47,7 +49,8 @@ export function findProblems(library: Library, { source, foreign }: Job): Proble
     problems.push({
       ...described,
       line: lineOf(file, wrongReturn(compiled, node)?.getStart() ?? start),
-      warning: isErased(node) || !(cause.startsWith("Type 'Promise<") || isCertain(diagnostic)),
+      warning:
+        isErased(node) || NO_DESCRIPTION.test(cause) || !(cause.startsWith("Type 'Promise<") || isCertain(diagnostic)),
       declarations: [...(listener ? signatureOf(compiled, listener.declaration) : []), ...declarations],
     })
   }
