@@ -21,6 +21,7 @@ import { rpc } from './frontends/rpc/manifest.ts'
 import { web } from './frontends/web/manifest.ts'
 import { hooks } from './integrations/hooks/manifest.ts'
 import { install } from './integrations/install/manifest.ts'
+import { lsp } from './integrations/lsp/manifest.ts'
 import { mcp } from './integrations/mcp/manifest.ts'
 import { packages } from './integrations/packages/manifest.ts'
 import type { Manifest } from './launch/contract.ts'
@@ -40,6 +41,7 @@ export const manifests: readonly Manifest[] = [
   install,
   memory,
   mcp,
+  lsp,
   commandLine,
   packages,
   reload,
@@ -177,6 +179,7 @@ export const builtins: Record<string, () => Promise<{ default: Plugin }>> = {
   'commands-session': () => import('./core/control/commands-session.ts'),
   ralph: () => import('./behaviour/planning/ralph.ts'),
   jobs: () => import('./workspace/jobs/jobs.ts'),
+  lsp: () => import('./integrations/lsp/lsp.ts'),
   mcp: () => import('./integrations/mcp/mcp.ts'),
   'mcp-scripts': () => import('./integrations/mcp/mcp-scripts.ts'),
   'cli-mcp': () => import('./integrations/mcp/cli-mcp.ts'),

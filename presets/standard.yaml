@@ -31,6 +31,7 @@ plugins:
   tool-bash: { config: { background: true } }
   tool-fetch: true
   tool-web-search: true
+  lsp: true
   mcp: true
   tool-search: true
   roles: { required: true }

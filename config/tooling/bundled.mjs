@@ -28,5 +28,6 @@ export const ON_DEMAND = [
   'sugar-high',
   'tar',
   'unbash',
+  'vscode-jsonrpc',
   'ws',
 ]

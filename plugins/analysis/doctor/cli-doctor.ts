@@ -56,6 +56,7 @@ export default definePlugin({
         storage: () => checkFolders(ctx),
         sandbox: () => checkSandbox(ctx),
         keys: () => checkKeys(ctx, scope ?? ctx.scope, Boolean(configError), live),
+        lsp: async () => (await scope?.serial('lsp/installed', kernel.cwd)) || [],
         fleet: () => checkFleet(ctx),
       }
       let faults = 0

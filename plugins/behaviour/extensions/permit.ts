@@ -1,7 +1,7 @@
 // Starting a confined extension is running a command, so what holds commands back holds it back.
 import { DshError } from 'dsh'
 import type { Agent } from '../../core/agent/contract.ts'
-import type { ToolCall } from '../../core/tools/contract.ts'
+import { commandCall } from '../../safety/permission/command-call.ts'
 import { rowId, stateOf, type Version } from './state.ts'
 
 /** A reason to ask. An approval is logged under its `key`. */
@@ -9,24 +9,11 @@ export type Obstacle = { key: string; reason: string }
 
 export const UNCONFINED = 'unconfined'
 
-/** The rules judge it as this call of `bash`. */
-function asCommand(agent: Agent, name: string): ToolCall {
-  const command = `node ${rowId(name)}.ts`
-  const tool = {
-    name: 'bash',
-    description: '',
-    parameters: { type: 'object' },
-    access: () => ({ command }),
-    execute: () => '',
-  }
-  const unused = { signal: new AbortController().signal, progress() {}, ask: () => null }
-  return { id: rowId(name), agent, tool, args: { command }, rewritten: false, ...unused }
-}
-
 /** Throws if commands are denied. */
 export async function obstaclesTo(agent: Agent, name: string): Promise<Obstacle[]> {
   const { scope } = agent
-  const { denial, concerns = [] } = (await scope.serial('rules/findings', asCommand(agent, name))) ?? {}
+  const call = commandCall(agent, rowId(name), `node ${rowId(name)}.ts`)
+  const { denial, concerns = [] } = (await scope.serial('rules/findings', call)) ?? {}
   if (denial) throw new DshError('denied', `Denied: starting an extension is running a command, and ${denial.reason}.`)
   const obstacles = concerns.map(({ rule, reason }) => ({
     key: `rule ${rule ?? reason}`,

@@ -110,7 +110,7 @@ export default definePlugin({
     })
 
     ctx.on('sandbox/command', async (agent, command, next) => {
-      if (!guards(command.boundary)) return next()
+      if (command.observer || !guards(command.boundary)) return next()
       const key = users.get(agent.id)?.key ?? keyOf(command.boundary, real(agent.cwd))
       users.set(agent.id, { agent, run: command.run, key })
       const guard = guardOf(agent)

@@ -8,7 +8,10 @@ import type { Environment, ShellProcess, ShellRequest } from '../../workspace/sh
 export type SandboxStatus =
   { works: true; name: string } | { works: false; name: string; reason: string; remedy: string }
 
-export interface SandboxRequest extends Pick<ShellRequest, 'command' | 'onOutput' | 'onChannel' | 'signal'> {
+export interface SandboxRequest extends Pick<
+  ShellRequest,
+  'command' | 'onOutput' | 'onChannel' | 'signal' | 'observer'
+> {
   /** The whole environment; in a container, it is laid over the image's. */
   env: Environment
   boundary: Boundary
@@ -68,6 +71,8 @@ export interface CallResult {
 /** A command that is about to run in a sandbox. */
 export interface ConfinedCommand {
   readonly line: string
+  /** It has a sandbox of its own, and cannot write the workspace. */
+  readonly observer?: boolean
   readonly signal?: AbortSignal
   /** A listener may replace it. Where the sandbox cannot remount, a different one takes a sandbox of its own. */
   boundary: Boundary

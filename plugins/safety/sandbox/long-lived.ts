@@ -5,6 +5,7 @@ import { systemPath } from '../../lib/process.ts'
 import type { Agent } from '../../core/agent/contract.ts'
 import type { Boundary } from '../permission/contract.ts'
 import type { ToolResult } from '../../core/session/contract.ts'
+import { Observers } from './observers.ts'
 import { SandboxPool } from './pool.ts'
 import type { Sandbox, SandboxStatus } from './contract.ts'
 import type { Backend } from './shared-sandbox.ts'
@@ -33,6 +34,11 @@ export function longLived(ctx: Context, provider: Provider): Pick<Sandbox, 'spaw
   const pool = ctx.row.keep('pool', create, (kept) => kept.close())
   if (pool.settings !== JSON.stringify(settings)) pool.retireAll()
   Object.assign(pool, { ctx, backend: provider, settings: JSON.stringify(settings) })
+  const observers = ctx.row.keep(
+    'observers',
+    () => new Observers(),
+    (kept) => kept.end(),
+  )
   const timers = new Map<string, NodeJS.Timeout>()
   ctx.effect(() => () => {
     timers.forEach(clearTimeout)
@@ -64,10 +70,10 @@ export function longLived(ctx: Context, provider: Provider): Pick<Sandbox, 'spaw
           .forEach((agent) => pool.boundaryOf(agent)),
       )
   })
-  ctx.on('agent/close', ({ id }) => {
+  ctx.on('agent/close', async ({ id }) => {
     clearTimeout(timers.get(id))
     timers.delete(id)
-    return pool.leave(id)
+    await Promise.all([pool.leave(id), observers.end(id)])
   })
 
   ctx.on('shell/work', (agent, next) => pool.repair(agent).then(next))
@@ -85,6 +91,7 @@ export function longLived(ctx: Context, provider: Provider): Pick<Sandbox, 'spaw
   return {
     remounts: () => pool.remounts,
     async spawn(agent, request) {
+      if (request.observer) return observers.run(pool, agent, request)
       pool.boundaryOf(agent)
       return pool.run(agent, request)
     },

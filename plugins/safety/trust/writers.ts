@@ -98,6 +98,7 @@ export function followWriters(ctx: Context, changes: Changes): void {
   ctx.on('kernel/reloading', () => writers.settle(idle()))
 
   ctx.on('shell/spawn', async (agent, request, next) => {
+    if (request.observer) return next()
     const confined = request.escalate !== 'full' && (await ctx.get('sandbox')?.status())?.works
     const given = confined ? ctx.get('policy')?.boundary(agent) : undefined
     const boundary = given?.mode === 'danger-full-access' ? undefined : given

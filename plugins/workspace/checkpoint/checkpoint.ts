@@ -170,7 +170,8 @@ export default definePlugin({
       sandboxes.add(sandbox)
       void sandbox.ended.then(() => sandboxes.delete(sandbox))
     })
-    ctx.on('shell/spawn', async (agent, _request, next) => {
+    ctx.on('shell/spawn', async (agent, { observer }, next) => {
+      if (observer) return next()
       const process = await next()
       processes.set(process, agent)
       const exited = process.exited.finally(() => {

@@ -22,6 +22,12 @@ export interface ShellRequest {
   onChannel?(channel: Channel): void
   /** Rejects with `no-sandbox` rather than run the command unconfined. */
   confinedOnly?: boolean
+  /**
+   * For a program that only looks at the workspace, such as a language server. In every mode it gets a sandbox of its
+   * own, with no network, in which it can write only temporary files and caches. No change is put down to it, and it
+   * keeps its first limits until it is ended. It runs unconfined only with full access and no sandbox that works.
+   */
+  observer?: boolean
 }
 
 /** A command's own line to dsh, apart from its output. It closes when the command exits. */

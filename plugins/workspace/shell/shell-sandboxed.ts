@@ -4,6 +4,7 @@ import type { ConfinedCommand } from '../../safety/sandbox/contract.ts'
 import type { Environment, ShellProcess, ShellRequest } from './contract.ts'
 import { hostCommands, unconfined } from './host-commands.ts'
 import { withoutDesktopVariables } from './desktop-variables.ts'
+import { observerBoundary, withoutProxies } from './observer.ts'
 import { inherited, withSpawnEvent } from './provider.ts'
 import { scratchEnv } from './scratch-env.ts'
 
@@ -28,9 +29,10 @@ export default definePlugin({
     const scratch = new WeakMap<Boundary, Environment>()
 
     const shell = withSpawnEvent(async (agent, request) => {
-      const { command, onOutput, onChannel, signal } = request
-      const given = policy.boundary(agent)
-      const boundary = escalated(given, request.escalate)
+      const { command, onOutput, onChannel, signal, observer } = request
+      const allowed = policy.boundary(agent)
+      const given = observer && (await sandbox.status()).works ? observerBoundary(allowed, agent.cwd) : allowed
+      const boundary = observer ? given : escalated(given, request.escalate)
       if (request.confinedOnly && boundary.mode === 'danger-full-access') throw unconfined()
       // Only a command that runs on the host has no scratch folders.
       const environment = (folders?: Environment) =>
@@ -55,11 +57,15 @@ export default definePlugin({
         const short = isLong && { TMPDIR: '/tmp', TMP: '/tmp', TEMP: '/tmp' }
         scratch.set(given, { ...withoutDesktopVariables(host?.env), ...scratchEnv(given, host), ...short })
       }
-      const env = await environment(scratch.get(given))
+      const whole = await environment(scratch.get(given))
+      const env = observer ? withoutProxies(whole) : whole
       const start = (own: ShellRequest, within: Boundary): Promise<ShellProcess> =>
-        sandbox.spawn(agent, { ...own, env, boundary: within }, (launcher) => onHost(agent, own, env, launcher))
+        sandbox.spawn(agent, { ...own, env, observer, boundary: within }, (launcher) =>
+          onHost(agent, own, env, launcher),
+        )
       const confined: ConfinedCommand = {
         line: command,
+        observer,
         signal,
         boundary,
         async run(script, within = confined.boundary) {

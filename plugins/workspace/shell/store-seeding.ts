@@ -72,8 +72,8 @@ const PARTS: Record<StoreName, readonly Part[]> = {
 
 /** These can hold many thousands of files, so they wait for a command that names the program, or a project that uses it. */
 const LARGE: Partial<Record<StoreName, { program: RegExp; file: string }>> = {
-  CARGO_HOME: { program: /\b(cargo|maturin)\b/, file: 'Cargo.toml' },
-  GOMODCACHE: { program: /\bgo\b/, file: 'go.mod' },
+  CARGO_HOME: { program: /\b(cargo|maturin|rust-analyzer)\b/, file: 'Cargo.toml' },
+  GOMODCACHE: { program: /\bgo(pls)?\b/, file: 'go.mod' },
 }
 
 /** In the workspace, a folder above it, or one just below. */
