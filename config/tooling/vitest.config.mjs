@@ -13,7 +13,7 @@ const SYSTEM = [
   'tests/e2e/{approval,file-writes,hooks,trust,watch,watchdog}.test.ts',
   'tests/e2e/install{,-safety}.test.ts',
   'tests/kernel/builtins.test.ts',
-  'tests/plugins/*/{code,extensions-check,extensions-test,hooks,permission-live,sandbox,secret-sources,subagent,team,worktree}.test.ts',
+  'tests/plugins/*/{code,confined,extensions-check,extensions-test,hooks,permission-live,sandbox,secret-sources,subagent,team,worktree}.test.ts',
   'tests/plugins/*/{git-guard,git-rewind,mcp,network,remote,sandbox-docker,trust-commands}.test.ts',
 ]
 const FAULTS = ['tests/faults/*.test.ts']

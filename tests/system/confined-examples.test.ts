@@ -14,7 +14,10 @@ const EXAMPLES = readdirSync(FOLDER).filter((name) => isPlugin(join(FOLDER, name
 /** These need nothing that a confined plugin lacks, so a refusal is a fault. */
 const MUST_RUN = [
   'auto-commit.ts',
+  'confirm-risky.ts',
   'explain.ts',
+  'prompt-expander.ts',
+  'status-line.ts',
   'frozen-files.ts',
   'house-rules.ts',
   'word-count.ts',

@@ -107,11 +107,11 @@ test('neither much progress nor many interruptions count against it', async () =
   expect([(await dsh.call('chatty')).text, shown.length]).toEqual(['done', 5e4])
 })
 
-test('a plugin that prompts the model for ever is stopped', async () => {
-  const dsh = await withRow(`ctx.on('agent/turn-stopping', ({ agent }) => agent.followup(ctx, 'More.'))`)
+test.each(['followup', 'steer'])('a plugin that prompts the model for ever with %s is stopped', async (way) => {
+  const dsh = await withRow(`ctx.on('agent/turn-stopping', ({ agent }) => agent.${way}(ctx, 'More.'))`)
   await dsh.run('Go.', ...Array.from({ length: 40 }, () => ({ text: 'Done.' })))
-  expect(dsh.events('turn/start')).toHaveLength(21)
-  expect(notes(dsh)).toContain('cannot start a turn over 20 times')
+  expect(dsh.events('assistant/message')).toHaveLength(21)
+  expect(notes(dsh)).toContain('cannot start or prolong a turn over 20 times')
 })
 
 test('a guard that dies denies the call, and after too many deaths every call, until it is run again', async () => {

@@ -113,6 +113,18 @@ test('with no sandbox it needs a yes, and without a required one no tool runs', 
   ])
 })
 
+test('a guard that did not start denies every call until it is mended, and any other row is skipped', async () => {
+  const guard = "ctx.on('tools/guard', () => {})"
+  const dsh = await withRow(`throw new Error('bad'); ${guard}`)
+  expect((await dsh.call('bash', { command: 'true' })).text).toMatch(/"probe" did not start: .*bad\. No tool runs/)
+  dsh.put('probe.ts', source(guard))
+  await dsh.ctx.kernel.reload()
+  expect((await dsh.call('bash', { command: 'true' })).isError).toBe(false)
+  const other = await withRow("throw new Error('bad')")
+  expect((await other.call('bash', { command: 'true' })).isError).toBe(false)
+  expect(other.logs).toEqual([expect.stringMatching(/did not start: .*bad/)])
+})
+
 test('plugin list and replay have what it registers', async () => {
   const body = `${says('four')}; ctx.prompt.add({ name: 'turns', text: ({ session }) => 'Turn ' + session.state.turn?.seq })`
   const cli = await startCli({ config: naming('../../work/probe.ts'), files: { 'probe.ts': source(body) } })

@@ -1,4 +1,4 @@
-import type { Context, DshError, Json, JsonObject } from 'dsh'
+import { DshError, type Context, type Json, type JsonObject, type Services } from 'dsh'
 import type { Agent } from '../../core/agent/contract.ts'
 import type { RequestOptions } from './connection.ts'
 
@@ -12,6 +12,8 @@ export interface Confined {
   readonly agent: Agent
   /** The row's id, which stamps all that comes from the plugin. */
   readonly name: string
+  /** The file, folder or package that its row names. An extension has none. */
+  readonly origin: string | undefined
   /** The agent wrote it. */
   readonly isExtension: boolean
   /** Starts its process if there is none. `params` are redacted. */
@@ -25,4 +27,11 @@ export interface Confined {
   /** Tells the model and the user of a problem that no call's result shows. `detail` may be the plugin's own text. */
   report(what: string, detail: string): void
   output(text: string): void
+}
+
+/** For the services that few plugins use, and that a preset may lack. */
+export function serviceOf<K extends 'policy' | 'storage'>({ ctx }: Confined, name: K): Services[K] {
+  const service = ctx.get(name)
+  if (!service) throw new DshError('no-service', `no plugin provides the service "${name}"`)
+  return service
 }

@@ -1,4 +1,5 @@
 // A confined plugin in one agent. Its registrations last while its processes come and go, so a dead guard still guards.
+import { resolve } from 'node:path'
 import { DshError, type Json, type JsonObject } from 'dsh'
 import { entryAt, identityOf } from '../../lib/files.ts'
 import { within } from '../../lib/paths.ts'
@@ -44,6 +45,7 @@ function limitsOf(agent: Agent): string {
 export class Instance implements Confined {
   readonly agent: Agent
   readonly name: string
+  readonly origin: string | undefined
   private readonly remedy: string
   private readonly registrations: Registrations
   private readonly requests: Requests
@@ -68,6 +70,7 @@ export class Instance implements Confined {
   ) {
     this.agent = owner.agent
     this.name = ctx.row.id
+    this.origin = source.named && resolve(source.named.dir, source.named.use)
     this.remedy = isExtension
       ? 'If it must, start it with extension_run and host: true, which asks the user.'
       : 'To give it your own access, remove "sandbox: true" from its row.'

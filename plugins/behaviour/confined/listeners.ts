@@ -1,10 +1,10 @@
 // A confined plugin's listeners. Whatever one answers, the listeners after it run, and it can only make things stricter.
 import { DshError, type Dispose, type Json, type JsonObject } from 'dsh'
-import { fieldsOf } from '../../lib/json.ts'
+import { fieldsOf, listOf } from '../../lib/json.ts'
 import { oneLine } from '../../lib/text.ts'
 import type { Step, Stop } from '../../core/agent/contract.ts'
 import type { InboxItem, ToolResult } from '../../core/session/contract.ts'
-import type { Denial, ToolCall, Verdict } from '../../core/tools/contract.ts'
+import type { Ask, Denial, ToolCall, Verdict } from '../../core/tools/contract.ts'
 import { redacted } from '../../core/ui/redacted.ts'
 import { trackChanges } from '../../workspace/checkpoint/track.ts'
 import type { RequestOptions } from './connection.ts'
@@ -65,26 +65,34 @@ class Listener {
     return { kind: 'deny', reason: `the plugin "${name}" says: ${said}`, detail: { rule: `plugin ${name}` } }
   }
 
+  /** It adds to the reasons that there were, and no rule lifts it or comes of a yes. */
+  private question(reason: Json | undefined, inner: Verdict): Ask & Pick<Verdict, 'args'> {
+    const own = this.denial(reason).reason
+    if (inner.kind !== 'ask') return { ...inner, kind: 'ask', reason: own }
+    return { ...inner, reason: `${inner.reason}; ${own}`, detail: { ...inner.detail, liftable: false } }
+  }
+
   private failClosed(error: unknown): Denial {
     const { plugin } = this
     return { kind: 'deny', reason: plugin.explain(error), detail: { rule: `plugin ${plugin.name}` } }
   }
 
   /** `inner` is what the other listeners have decided. */
-  private judge(answer: Json | undefined, inner?: Verdict): Denial | undefined {
+  private judge(answer: Json | undefined, inner?: Verdict): Ask | Denial | undefined {
     const { plugin } = this
     const { kind, reason, args } = fieldsOf(answer)
     if (!answer || (inner && same(answer, redacted(plugin.agent, inner)))) return
     if (kind === 'deny') return this.denial(reason)
     if (args !== undefined && !same(args, inner?.args))
       return this.failClosed(plugin.refusal("rewrite a call's arguments"))
-    if (kind !== 'allow') return this.failClosed(plugin.refusal('give any verdict but a denial'))
+    if (kind === 'ask' && inner) return this.question(reason, inner)
+    if (kind !== 'allow') return this.failClosed(plugin.refusal(`give the verdict ${JSON.stringify(kind)} here`))
     if (inner?.kind !== 'allow') this.report(plugin.refusal('allow a call'))
   }
 
   async guard(call: ToolCall): Promise<Denial | undefined> {
     return this.ask({ call: callData(call) }, { call, signal: call.signal }).then(
-      (answer) => this.judge(answer),
+      (answer) => this.judge(answer) as Denial | undefined,
       (error: unknown) => this.failClosed(error),
     )
   }
@@ -131,7 +139,9 @@ class Listener {
       const params = { step: { usage }, ...more }
       const answer = await this.ask(params, { signal, ...options })
       const { stop, content } = fieldsOf(answer)
-      if (content !== undefined) throw plugin.refusal("rewrite the user's input")
+      const given = fieldsOf(listOf(more.more)[0]).content
+      if (content !== undefined && !same(content, given && redacted(plugin.agent, given)))
+        throw plugin.refusal("rewrite the user's input")
       if (stop === undefined) return
       if (plugin.isExtension) throw plugin.refusal('end a turn')
       return { stop: this.denial(stop).reason }

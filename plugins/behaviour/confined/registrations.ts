@@ -1,7 +1,7 @@
 // What a confined plugin has registered. Each entry is a tool, command, prompt part or contribution that forwards to it.
 import { DshError, Schema, type Dispose, type Json, type JsonObject } from 'dsh'
 import { fieldsOf, listOf } from '../../lib/json.ts'
-import type { CommandReply } from '../../core/control/contract.ts'
+import type { Command, CommandReply } from '../../core/control/contract.ts'
 import type { LogEvents } from '../../core/session/contract.ts'
 import type { Card, Line, Panel, WorkMode } from '../../core/ui/contract.ts'
 import { checked } from '../../core/ui/shapes.ts'
@@ -22,6 +22,8 @@ const CommandSpec = Schema.object({
   description: Schema.string().max(1000).default(''),
   hint: Schema.string().max(200),
   menu: Schema.string().max(100),
+  alias: Schema.string().pattern(/^[\p{L}\p{N}_:.-]{1,100}$/u),
+  key: Schema.string().max(40),
 })
 
 type Held = { entry: Entry; text: string; dispose: Dispose; stale: boolean }
@@ -155,13 +157,18 @@ export class Registrations {
   private registerCommand({ key, name, spec }: Entry): Dispose {
     const { plugin } = this
     const { ctx, agent } = plugin
-    const taken = ctx.commands
-      .list(agent)
-      .find((one) => [one.name, one.alias].some((its) => its?.toLowerCase() === name.toLowerCase()))
+    const { alias, key: shortcut, ...rest } = valid(ctx.kernel, CommandSpec, spec)
+    const others = ctx.commands.list(agent)
+    const holderOf = (word: string): Command | undefined =>
+      others.find((one) => [one.name, one.alias].some((its) => its?.toLowerCase() === word.toLowerCase()))
+    const taken = holderOf(name)
     if (taken) throw plugin.refusal(`take the name of the command /${taken.name}`)
     return ctx.commands.register({
-      ...valid(ctx.kernel, CommandSpec, spec),
+      ...rest,
       name,
+      // A second claim to an alias or a key could take it from the command that has it.
+      alias: alias && holderOf(alias) ? undefined : alias,
+      key: others.some((one) => one.key?.toLowerCase() === shortcut?.toLowerCase()) ? undefined : shortcut,
       run: (args, _, signal) =>
         plugin.request('command', { key, args }, { seconds: COMMAND_SECONDS, signal }).then(
           (reply) => (reply === undefined || reply === null ? undefined : this.replyFrom(reply)),

@@ -2,18 +2,19 @@
 import { DshError, Schema, type Awaitable, type Json, type JsonObject, type SchemaOf } from 'dsh'
 import { fieldsOf, isObject } from '../../lib/json.ts'
 import { taskQueue } from '../../lib/waits.ts'
-import type { Projection } from '../../core/session/contract.ts'
+import type { Projection, SessionState } from '../../core/session/contract.ts'
 import type { ToolCall } from '../../core/tools/contract.ts'
 import { redacted } from '../../core/ui/redacted.ts'
 import { checked } from '../../core/ui/shapes.ts'
 import { Allowance } from './allowance.ts'
 import type { Connection } from './connection.ts'
-import type { Confined } from './confined.ts'
+import { serviceOf, type Confined } from './confined.ts'
 import { asSeenBy, isExtensionTool, storedType } from './log.ts'
 import { askModel, ModelCall, routeFor } from './model.ts'
 import { Entry } from './protocol.ts'
 import type { Registrations } from './registrations.ts'
 import { noteFrom, saidBy, valid } from './stamp.ts'
+import { readStored, StoredChange, StoredName, writeStored } from './storage.ts'
 
 const MOST_EVENT_BYTES = 256 << 10
 const MOST_UNREAD_MESSAGES = 20
@@ -31,6 +32,12 @@ const lastUserMessage: Projection<number> = {
   init: () => 0,
   apply: (last, { seq, type, data }) => (type === 'inbox/add' && data.source === 'user' ? seq : last),
 }
+
+/** The model has had its last word, so a steer costs a request that would not have been made. */
+const isDone = ({ turn, messages }: SessionState): boolean =>
+  !turn ||
+  Boolean(turn.end) ||
+  !messages.findLast(({ role }) => role === 'assistant')?.content.some(({ type }) => type === 'call')
 
 const depthOf = ({ parent }: ToolCall): number => (parent ? 1 + depthOf(parent) : 0)
 
@@ -55,6 +62,7 @@ export class Requests {
     this.addCalls()
     this.addUi()
     this.addModel()
+    this.addServices()
   }
 
   knows(method: string): boolean {
@@ -134,9 +142,8 @@ export class Requests {
         const mark = `plugin:${name}:`
         if (agent.session.state.inbox.filter(({ topic }) => topic?.startsWith(mark)).length >= MOST_UNREAD_MESSAGES)
           throw plugin.refusal(`leave over ${MOST_UNREAD_MESSAGES} messages unread`)
-        const { turn } = agent.session.state
-        if (input.kind === 'followup' || (input.kind === 'steer' && (!turn || turn.end)))
-          this.count('turns', MOST_TURNS, 'start a turn')
+        if (input.kind === 'followup' || (input.kind === 'steer' && isDone(agent.session.state)))
+          this.count('turns', MOST_TURNS, 'start or prolong a turn')
         this.store(connection, input)
         const content = [{ type: 'text', text: saidBy(name, input.text) } as const]
         agent[input.kind](ctx, { content, source: 'harness', topic: mark + (input.topic ?? '') })
@@ -221,6 +228,15 @@ export class Requests {
       if (id === undefined) return inTurn(() => (connection.closed.aborted ? undefined : ctx.ui.ask(agent, asked)))
       return ctx.ui.ask(this.callOf(connection, id), asked)
     })
+  }
+
+  private addServices(): void {
+    const { plugin } = this
+    this.add('stored', StoredName, (asked) => readStored(plugin, asked))
+    this.add('store', StoredChange, (asked) => writeStored(plugin, asked))
+    this.add('commands', Schema.object({ line: text(1 << 20), cwd: text(4096) }), ({ line, cwd }) =>
+      serviceOf(plugin, 'policy').commandsIn(line, cwd),
+    )
   }
 
   private addModel(): void {

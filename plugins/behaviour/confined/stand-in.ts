@@ -1,11 +1,15 @@
 // The plugin that the host runs for a confined row. It starts the row's real plugin once for each agent that needs it.
 import { definePlugin, DshError, type Context, type Plugin } from 'dsh'
+import { oneLine } from '../../lib/text.ts'
 import type { Agent } from '../../core/agent/contract.ts'
 import { SERVICES, type Host } from './confined.ts'
 import type { RowOwner } from './contract.ts'
 import type { Source } from './files.ts'
 import { Instance } from './instance.ts'
 import { isHidden } from './listeners.ts'
+import { untagged } from './stamp.ts'
+
+const GUARDS = /["'`]tools\/(guard|pre-execute)["'`]/
 
 /** The user named the row, so only a missing sandbox needs a yes. */
 async function permitRow(ctx: Context, agent: Agent): ReturnType<RowOwner['permit']> {
@@ -81,10 +85,17 @@ async function runForEachAgent(ctx: Host, source: Source, strict: boolean): Prom
     await known?.instance.close(true)
     instances.delete(agent)
   })
-  if (source.required) {
+  // A guard that never started holds calls back as one that has ended does.
+  if (source.required || GUARDS.test(source.code)) {
+    const which = `the ${source.required ? 'required' : 'guarding'} plugin "${ctx.row.id}"`
     ctx.on('tools/guard', async (call) => {
       const problem = !isHidden(call) && (await instances.get(call.agent)?.started)
-      if (problem) return { kind: 'deny', reason: `the required plugin "${ctx.row.id}" did not start: ${problem}` }
+      if (!problem) return
+      const next = `No tool runs until the user mends or removes its row, or uses /reload ${ctx.row.id}`
+      return {
+        kind: 'deny',
+        reason: `${which} did not start: ${untagged(oneLine(problem, 2000)).replace(/\.$/, '')}. ${next}`,
+      }
     })
   }
 

@@ -1,7 +1,7 @@
 // What a confined plugin can and cannot do.
 import { execFileSync } from 'node:child_process'
 import { describe, expect, test } from 'vitest'
-import { attend, install, notes, startCreator, withRow } from '../../support/confined.ts'
+import { attend, install, notes, source, startCreator, withRow } from '../../support/confined.ts'
 import { textOf } from '../../support/harness.ts'
 import { startOutside } from '../../support/outside.ts'
 
@@ -88,8 +88,62 @@ describe('it can', () => {
     )
   })
 
+  test('ask before a call, in addition to any other reason, and no rule lifts that', async () => {
+    const body = `ctx.on('tools/pre-execute', async ({ agent, args }, next) => {
+      const parts = await ctx.get('policy').commandsIn(args.command, agent.cwd)
+      const verdict = await next()
+      return parts.some(({ words }) => words[0] === 'touch') ? { kind: 'ask', reason: 'it touches', detail: { liftable: true } } : verdict
+    })`
+    const permissions = { allow: ['Bash(touch a)'], ask: ['Bash(touch b)'], deny: ['Bash(touch c)'] }
+    const dsh = attend(await withRow(body, { config: { permissions } }))
+    dsh.answer = { allow: false }
+    for (const command of ['echo touch', 'touch a', 'touch c']) await dsh.call('bash', { command })
+    dsh.answer = { allow: true }
+    await dsh.call('bash', { command: 'touch b' })
+    expect(['a', 'b', 'c'].filter(dsh.has)).toEqual(['b'])
+    const own = 'the plugin "probe" says: it touches'
+    expect(dsh.questions.map(({ detail }) => [detail.reasons, detail.project])).toEqual([
+      [[own], undefined],
+      [[own, expect.stringContaining('Bash(touch b)')], undefined],
+    ])
+  })
+
+  test('give a command an alias and a key, unless another has them', async () => {
+    const dsh = await withRow(`for (const [name, alias] of [['one', 'uno'], ['two', 'help']])
+      ctx.commands.register({ name, alias, key: 'ctrl+t', description: '', run: () => name })`)
+    await dsh.open()
+    expect((await control(dsh).send(dsh.agent.id, '/uno')).said.text).toBe('one')
+    const own = dsh.agent.scope
+      .get('commands')
+      .list(dsh.agent)
+      .filter(({ by }) => by === 'probe')
+    expect(own.map(({ name, key }) => [name, key])).toEqual([
+      ['one', 'ctrl+t'],
+      ['two', undefined],
+      ['uno', undefined],
+    ])
+  })
+
+  test("store values of its own, but not another plugin's, and not as an extension", async () => {
+    const body = (
+      version,
+    ) => `const count = ctx.get('storage').open({ name: 'count', scope: 'user', initial: 0, version: ${version}, migrate: (n) => n * 10 })
+      tool('add', async () => (await Promise.all([1, 2].map((n) => count.update((was) => was + n))), String(count.get())))`
+    const first = await withRow(body(1))
+    const hosts = first.ctx.get('storage').open({ name: 'count', scope: 'user', initial: 0 })
+    await hosts.update(() => 100)
+    expect([(await first.call('add')).text, hosts.get()]).toEqual(['3', 100])
+    await first.dispose()
+    first.put('probe.ts', source(body(2)))
+    const dsh = await withRow(body(2), { folders: first.folders })
+    expect((await dsh.call('add')).text).toBe('33')
+    expect((await install(await startCreator(), body(1))).text).toMatch(/cannot use the service "storage".*host: true/)
+  })
+
   test("stop the user's first input, if it is the user's own row", async () => {
-    const dsh = await withRow(`ctx.on('agent/input', (_, { content }) => content[0].text === 'bad' && { stop: 'no' })`)
+    const dsh = await withRow(
+      `ctx.on('agent/input', (_, { content }) => content[0].text === 'bad' ? { stop: 'no' } : { content })`,
+    )
     expect(await dsh.run('bad')).toMatchObject({ status: 'stopped', reason: 'the plugin "probe" says: no' })
     expect((await dsh.run('good', { text: 'Yes.' })).status).toBe('completed')
   })

@@ -10,6 +10,7 @@ import type { Asking } from '../../../core/ui/contract.ts'
 import { unlessAborted } from '../../../lib/waits.ts'
 import { fsOf, programsOf, shellOf } from './local.ts'
 import type { Runtime, Serving } from './runtime.ts'
+import { storageOf } from './storage.ts'
 import { toolsOf } from './tools.ts'
 
 /** `own` ties a registration to the context that made it. */
@@ -17,13 +18,12 @@ type Build = (runtime: Runtime, own: (dispose: Dispose) => Dispose) => object
 
 const commandsOf: Build = (runtime, own) => ({
   register(command: Command): Dispose {
-    const { name, description, hint, menu } = command
+    const { name, description, hint, menu, alias, key } = command
     if (typeof command.run !== 'function')
       throw new DshError('bad-command', `cannot register the command ${JSON.stringify(name)}: it needs a run function`)
-    for (const field of ['alias', 'key']) if (field in command) throw runtime.refusal(`give a command its "${field}"`)
     const run = (_: string, { args }: JsonObject, { signal }: Serving): unknown =>
       command.run(String(args), runtime.agent, signal)
-    return own(runtime.register('command', name, { description, hint, menu }, run).dispose)
+    return own(runtime.register('command', name, { description, hint, menu, alias, key }, run).dispose)
   },
 })
 
@@ -104,4 +104,6 @@ export const SERVICES: ReadonlyMap<string, Build> = new Map<string, Build>([
   ['fs', fsOf],
   ['shell', shellOf],
   ['programs', programsOf],
+  ['storage', storageOf],
+  ['policy', ({ link }) => ({ commandsIn: (line: string, cwd: string) => link.ask('commands', { line, cwd }) })],
 ])
