@@ -107,6 +107,7 @@ export const builtins: Record<string, () => Promise<{ default: Plugin }>> = {
   'fs-local': () => import('./workspace/fs/fs-local.ts'),
   'tool-read': () => import('./workspace/fs/tool-read.ts'),
   'tool-write': () => import('./workspace/fs/tool-write.ts'),
+  'tool-patch': () => import('./workspace/fs/tool-patch.ts'),
   'tool-edit': () => import('./workspace/fs/tool-edit.ts'),
   'tool-grep': () => import('./workspace/fs/tool-grep.ts'),
   'tool-glob': () => import('./workspace/fs/tool-glob.ts'),

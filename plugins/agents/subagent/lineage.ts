@@ -40,21 +40,30 @@ const entriesFor = (tool: string, list: readonly string[] = []): string[] =>
       name === tool || name.startsWith(`${tool}(`) || (name.startsWith('mcp__') && tool.startsWith(`${name}__`)),
   )
 
+/** The entries that name a tool, by its own name or by an alias. */
+function entriesOf({ scope }: Agent, tool: string, list?: readonly string[]): string[] {
+  const aliases =
+    (list &&
+      scope
+        .get('tools')
+        ?.get(scope, tool)
+        ?.aliases?.map((alias) => alias.toLowerCase())) ??
+    []
+  return [...entriesFor(tool, list), ...(list ?? []).filter((entry) => aliases.includes(entry.split('(')[0]!))]
+}
+
 /** A child never has a tool that its parent lacks. */
 export function mayUse(ctx: Context, agent: Agent, tool: string): boolean {
   if (PASS_THROUGH_TOOLS.includes(tool)) return true
   // A child that handed off would escape its role's limits. The main agent must always be able to hand back.
   if (tool === 'handoff') return !agent.session.header.parent
-  function isIn(list?: readonly string[]): boolean {
-    const aliases = (list && agent.scope.get('tools')?.get(agent.scope, tool)?.aliases) ?? []
-    return entriesFor(tool, list).length > 0 || aliases.some((alias) => list?.includes(alias.toLowerCase()))
-  }
+  const isIn = (list?: readonly string[]): boolean => entriesOf(agent, tool, list).length > 0
   return rolesOver(ctx, agent).every(({ tools, without }) => (!tools || isIn(tools)) && !isIn(without))
 }
 
 /** For each role over the agent that has only part of this tool, the rules that say which part. */
 export function patternsOn(ctx: Context, agent: Agent, tool: string): string[][] {
   return rolesOver(ctx, agent)
-    .map(({ tools }) => entriesFor(tool, tools))
+    .map(({ tools }) => entriesOf(agent, tool, tools))
     .filter((entries) => entries.length && entries.every((entry) => entry.endsWith(')')))
 }

@@ -35,12 +35,17 @@ const activity: Projection<{ requests: Request[]; open: Map<string, FileUse>; fi
         open.set(block.id, { tool: block.name, path: block.args.path })
       }
     }
-    const use = type === 'tool/result' && !data.isError && open.get(data.id)
-    if (!use) return
-    const key = `${use.tool} ${use.path}`
-    files.delete(key)
-    files.set(key, use)
-    if (files.size > MAX_FILES) files.delete(files.keys().next().value!)
+    if (type !== 'tool/result' || data.isError) return
+    const patched = data.name === 'apply_patch' && Array.isArray(data.meta?.files) ? data.meta.files : []
+    for (const use of [
+      open.get(data.id) ?? [],
+      patched.map((path) => ({ tool: data.name, path: String(path) })),
+    ].flat()) {
+      const key = `${use.tool} ${use.path}`
+      files.delete(key)
+      files.set(key, use)
+      if (files.size > MAX_FILES) files.delete(files.keys().next().value!)
+    }
   },
 }
 

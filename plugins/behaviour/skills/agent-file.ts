@@ -6,6 +6,7 @@ import type { Source } from './scan.ts'
 /** Claude Code's names for tools, where ours are not just the same in lower case. */
 const OUR_NAMES: Record<string, string> = {
   multiedit: 'edit',
+  apply_patch: 'edit',
   webfetch: 'web_fetch',
   websearch: 'web_search',
   task: 'subagent',

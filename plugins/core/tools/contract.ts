@@ -55,6 +55,8 @@ export interface Tool<A = JsonObject> {
   resumable?: boolean
   /** Seconds until `call.signal` aborts; 0 for a tool that keeps its own time. */
   timeout?: number
+  /** Puts right the mistakes that are particular to this tool, where their meaning is certain, and says what they were. */
+  correct?(args: JsonObject): { args: JsonObject; changes: readonly string[] }
   access?(args: A): Access
   /** What the call is about, in a few words for a person: the command, or the path. */
   summary?(args: A): string

@@ -21,17 +21,19 @@ function correct(ctx: Context<'tools'>, { scope, session }: Agent, call: CallBlo
   const { name, parameters, outside } = tool
   const offered = session.state.prefix?.tools.find((spec) => spec.name === name)?.parameters
   const schema = outside?.schema ?? offered ?? (shownSchema(kernel, tool) as JsonObject)
-  const corrected = correctArguments(schema, call.args, !outside && typeof parameters === 'function')
+  const { args, changes: own } = tool.correct?.(call.args) ?? { args: call.args, changes: [] }
+  const corrected = correctArguments(schema, args, !outside && typeof parameters === 'function')
   // A tool may take more than its schema shows, and arguments that it takes are never changed.
   const applies =
-    corrected.changes.length && ('problem' in checkArguments(kernel, tool, call.args) || outside?.problem(call.args))
+    corrected.changes.length && ('problem' in checkArguments(kernel, tool, args) || outside?.problem(args))
   const changes = [
     ...(name === call.name ? [] : [`${name} was called ${call.name}`]),
+    ...own,
     ...(applies ? corrected.changes : []),
   ]
   if (!changes.length) return call
   session.append(ctx, 'tools/correct', { id: call.id, changes })
-  return { ...call, name, args: applies ? corrected.args : call.args }
+  return { ...call, name, args: applies ? corrected.args : args }
 }
 
 /** Corrects a call's name and arguments, where the meaning is certain, before anything else sees the call. */

@@ -10,7 +10,7 @@ const TOOLS = table({
   bash: 'shell shell_command run_shell_command run_command execute_command execute_bash exec_command run_terminal_cmd',
   read: 'read_file view_file',
   write: 'write_file write_to_file',
-  edit: 'edit_file str_replace',
+  edit: 'edit_file str_replace MultiEdit',
   grep: 'grep_search search_file_content',
   subagent: 'Agent Task',
 })

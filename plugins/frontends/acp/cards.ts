@@ -8,8 +8,18 @@ export const textOf = (content: readonly Content[]): string =>
 
 export const markdown = (text: string): ToolCallContent => ({ type: 'content', content: { type: 'text', text } })
 
-/** A unified diff of the file at `path`, as one ACP diff for each hunk. One that was cut short is shown as text. */
-export function diffOf(diff: string, path: string | undefined): { content: ToolCallContent[]; line?: number } {
+/** A unified diff of a call's files, which `paths` gives by the names that the call has for them. */
+export function diffOf(diff: string, paths: ReadonlyMap<string, string> = new Map()): ReturnType<typeof fileDiff> {
+  if (paths.size < 2) return fileDiff(diff, [...paths.values()][0])
+  const content = diff.split(/^(?=--- .*\n\+\+\+ .*\n(?:@@ |--- |(?![^])))/m).flatMap((part) => {
+    const [, before = '', after = ''] = /^--- (.*)\n\+\+\+ (.*)/.exec(part) ?? []
+    return fileDiff(part, paths.get(after) ?? (after === '/dev/null' ? paths.get(before) : undefined)).content
+  })
+  return { content }
+}
+
+/** One ACP diff for each hunk. A diff that was cut short is shown as text. */
+function fileDiff(diff: string, path: string | undefined): { content: ToolCallContent[]; line?: number } {
   const [head = '', ...parts] = diff.split(/^@@ -[\d,]+ \+(\d+).*\n/m)
   const hunks = parts.filter((_, index) => index % 2).map((hunk) => hunk.replace(/\n$/, '').split('\n'))
   if (!path || !hunks.length || hunks.flat().some((line) => !/^[ +\\-]/.test(line))) {

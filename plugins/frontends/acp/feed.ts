@@ -15,7 +15,8 @@ const OUTPUT_LENGTH = 4000
 
 interface Running {
   call: Call
-  path?: string
+  /** The absolute paths of its files, by the names that it has for them. */
+  paths: ReadonlyMap<string, string>
   output: string
   timer?: NodeJS.Timeout
 }
@@ -127,10 +128,10 @@ export class Feed {
 
   private call(call: Call): void {
     const { id, name, args, label: { title = name, kind = 'other', locations: given = [] } = {} } = call
-    const locations = given
-      .filter(({ path }) => !path.startsWith('~'))
-      .map(({ path, line }) => ({ path: resolve(this.cwd, path), line }))
-    this.cards.set(id, { call, path: locations.length === 1 ? locations[0]!.path : undefined, output: '' })
+    const known = given.filter(({ path }) => !path.startsWith('~'))
+    const locations = known.map(({ path, line }) => ({ path: resolve(this.cwd, path), line }))
+    const named = known.length === given.length ? known : []
+    this.cards.set(id, { call, paths: new Map(named.map(({ path }) => [path, resolve(this.cwd, path)])), output: '' })
     this.send({ sessionUpdate: 'tool_call', toolCallId: id, title, kind, status: 'pending', locations, rawInput: args })
   }
 
@@ -150,8 +151,8 @@ export class Feed {
     if (!running) return
     this.cards.delete(id)
     clearTimeout(running.timer)
-    const { path } = running
-    const change = card.diff ? diffOf(card.diff, path) : undefined
+    const [path] = running.paths.values()
+    const change = card.diff ? diffOf(card.diff, running.paths) : undefined
     const text = result && (result.isError || !hasBody(card)) && textOf(result.content)
     const body = text ? fenced(text) : bodyMarkdown({ ...card, diff: undefined })
     this.send({

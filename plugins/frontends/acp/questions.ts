@@ -74,7 +74,7 @@ async function approve(feed: Feed, question: Asked, signal: AbortSignal): Promis
   const rules = project?.allow.map(ruleText).join(', ')
 
   const content: ToolCallContent[] = []
-  if (preview && format === 'diff') content.push(...diffOf(preview, own?.path).content)
+  if (preview && format === 'diff') content.push(...diffOf(preview, own?.paths).content)
   else if (preview)
     content.push(markdown(format === 'markdown' ? preview : fenced(preview, format === 'command' ? 'sh' : '')))
   const lines = [question.text, note, project && `Allowing it in this project adds to ${project.file}: ${rules}`]

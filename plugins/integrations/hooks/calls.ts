@@ -1,12 +1,15 @@
 // PreToolUse, PermissionRequest and PostToolUse.
+import { isDeepStrictEqual } from 'node:util'
+import type { JsonObject } from 'dsh'
 import { sha256 } from '../../lib/files.ts'
 import type { AskDetail, Concern } from '../../safety/permission/contract.ts'
 import type { Ask, ToolCall, Verdict } from '../../core/tools/contract.ts'
-import type { HookEvent } from './declared.ts'
+import { combine, type Answer } from './answer.ts'
+import type { Hook, HookEvent } from './declared.ts'
 import { hookState, type Run } from './log.ts'
 import type { Invocation, Runner } from './runner.ts'
 import type { Begin } from './sessions.ts'
-import { argsFrom, inputOf, namesOf, responseOf } from './translate.ts'
+import { argsFrom, responseOf, viewsOf } from './translate.ts'
 
 const NO_REASON = 'no reason was given'
 
@@ -41,18 +44,48 @@ async function mayApprove(call: ToolCall, ask: Ask, event: HookEvent): Promise<b
 export function onCalls(runner: Runner, begin: Begin): void {
   const { ctx } = runner
 
-  function invocationOf(call: ToolCall, event: HookEvent): Invocation {
-    const [names, input] = [namesOf(call), inputOf(call, ctx.kernel)]
-    const fields = { tool_name: names[0], tool_input: input, tool_use_id: call.id }
-    return { agent: call.agent, event, subject: { names, input }, fields, signal: call.signal }
+  function invocationsOf(call: ToolCall, event: HookEvent): Invocation[] {
+    return viewsOf(call, ctx.kernel).map((subject) => {
+      const fields = { tool_name: subject.names[0], tool_input: subject.input, tool_use_id: call.id }
+      // Only a hook that asks for MultiEdit by name can be expected to know that name.
+      const fieldsFor = ({ matches }: Hook): JsonObject =>
+        subject.names.includes('MultiEdit') && matches(['MultiEdit']) && !matches(['AnyEdit'])
+          ? { tool_name: 'MultiEdit' }
+          : {}
+      return { agent: call.agent, event, subject, fields, fieldsFor, signal: call.signal }
+    })
+  }
+
+  /** One answer for all the files of a patch. It is allowed only if each file is, and cannot be rewritten by file. */
+  async function answerForPatch(invocations: readonly Invocation[]): Promise<Answer | undefined> {
+    const answers: (Answer | undefined)[] = []
+    for (const invocation of invocations) {
+      const answer = await runner.run(invocation)
+      const shown = invocation.subject!.input!
+      const rewrites = Object.entries(answer?.updatedInput ?? {}).some(
+        ([key, value]) => !isDeepStrictEqual(value, shown[key]),
+      )
+      const refusal = {
+        decision: 'deny',
+        reason: 'it rewrites edits, which cannot be done to a patch. Use write',
+      } as const
+      answers.push(
+        answer && { ...answer, updatedInput: undefined, ...(rewrites && answer.decision !== 'deny' && refusal) },
+      )
+    }
+    if (!answers.some(Boolean)) return
+    const all = combine(answers.flatMap((answer) => answer ?? []))
+    const partly = all.decision === 'allow' && answers.some((answer) => answer?.decision !== 'allow')
+    return partly ? { ...all, decision: undefined, reason: undefined } : all
   }
 
   /** A call is judged again after each answer, perhaps in another process, but its hooks run once. */
   async function runOnce(call: ToolCall, event: HookEvent): Promise<Run | undefined> {
     const earlier = logged(call, event)
     if (earlier || !runner.has(call.agent, event)) return earlier
-    const invocation = invocationOf(call, event)
-    const answer = await runner.run(invocation)
+    const invocations = invocationsOf(call, event)
+    const invocation = invocations[0]!
+    const answer = await (call.tool.name === 'apply_patch' ? answerForPatch(invocations) : runner.run(invocation))
     if (!answer) return
     const args = answer.updatedInput && argsFrom(answer.updatedInput, call, ctx.kernel)
     const about = { call: idOf(call), input: digestOf(call) }
@@ -111,17 +144,18 @@ export function onCalls(runner: Runner, begin: Begin): void {
     const { id, tool, agent, signal } = call
     // As the log will hold it, and so without known secrets.
     const { content } = agent.session.normalize('tool/result', { ...result, id, name: tool.name })
-    const { fields, ...about } = invocationOf(call, 'PostToolUse')
-    const response = responseOf(call, about.subject!.input!, content)
-    const invocation = { ...about, fields: { ...fields, tool_response: response } }
-    const answer = await runner.run(invocation).catch((error: unknown) => {
-      // The call has run, and an interruption must not cost its result.
-      if (!signal.aborted) throw error
-    })
-    if (!answer) return result
-    runner.log(invocation, answer, { call: idOf(call) })
-    if (answer.decision === 'deny') runner.inject(invocation, answer.reason ?? `It objects, but ${NO_REASON}.`)
-    runner.inject(invocation, answer.context)
+    for (const { fields, ...about } of invocationsOf(call, 'PostToolUse')) {
+      const response = responseOf(call, about.subject!.input!, content)
+      const invocation = { ...about, fields: { ...fields, tool_response: response } }
+      const answer = await runner.run(invocation).catch((error: unknown) => {
+        // The call has run, and an interruption must not cost its result.
+        if (!signal.aborted) throw error
+      })
+      if (!answer) continue
+      runner.log(invocation, answer, { call: idOf(call) })
+      if (answer.decision === 'deny') runner.inject(invocation, answer.reason ?? `It objects, but ${NO_REASON}.`)
+      runner.inject(invocation, answer.context)
+    }
     return result
   })
 }

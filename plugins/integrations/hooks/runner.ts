@@ -27,6 +27,8 @@ export interface Invocation {
   readonly subject?: Subject
   /** What the event adds to the common input. */
   readonly fields: JsonObject
+  /** What differs from `fields` for this hook. */
+  fieldsFor?(hook: Hook): JsonObject
   readonly signal?: AbortSignal
 }
 
@@ -74,12 +76,13 @@ export class Runner {
     if (/Stop|SessionEnd|PreCompact/.test(event)) await agent.session.sync()
     const base = async () => ({ ...ctx.kernel.env, CLAUDE_PROJECT_DIR: ctx.trust.project })
     const env = await agent.scope.waterfall('shell/env', agent, base)
-    const launch = { cwd: this.folderOf(agent), env, stdin: `${JSON.stringify(this.inputFor(invocation))}\n` }
+    const [cwd, input] = [this.folderOf(agent), this.inputFor(invocation)]
 
     const ask = async (hook: Hook, until: AbortSignal): Promise<Answer> => {
-      const refusal = await ctx.policy.refusal(this.commandOf(hook), launch.cwd)
+      const refusal = await ctx.policy.refusal(this.commandOf(hook), cwd)
       if (refusal) return refused(hook, refusal)
-      const ended = await runHook(hook, { ...launch, env: { ...env, ...hook.source?.env }, signal: until })
+      const stdin = `${JSON.stringify({ ...input, ...invocation.fieldsFor?.(hook) })}\n`
+      const ended = await runHook(hook, { cwd, stdin, env: { ...env, ...hook.source?.env }, signal: until })
       if (until.aborted) return {}
       const answer = answerOf(hook, ended)
       // Published hooks say "allow" when they merely have no objection, which would lift the question before a force push.

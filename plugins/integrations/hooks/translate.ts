@@ -6,6 +6,7 @@ import type { Content } from '../../core/model/contract.ts'
 import type { ToolCall } from '../../core/tools/contract.ts'
 import { checkArguments } from '../../lib/parameters.ts'
 import { textOf } from '../../core/session/transcript.ts'
+import { patchedFiles, severalEdits, type View } from './edits.ts'
 
 interface Spelling {
   /** The first is the one that scripts are given. */
@@ -28,13 +29,13 @@ const SPELLINGS: ReadonlyMap<string, Spelling> = new Map<string, Spelling>([
   ['subagent', { names: ['Task', 'Agent'], keys: { agent: 'subagent_type', background: 'run_in_background' } }],
 ])
 
-export function namesOf({ tool }: ToolCall): string[] {
+function namesOf({ tool }: ToolCall): string[] {
   // An MCP server's own spelling of the tool, but not the server's name alone.
   const aliases = tool.outside?.aliases?.filter((name) => /__.+__/.test(name)) ?? []
   return [...(SPELLINGS.get(tool.name)?.names ?? []), tool.name, ...aliases]
 }
 
-export function inputOf({ tool, args, agent }: ToolCall, { dirs }: Kernel): JsonObject {
+function inputOf({ tool, args, agent }: ToolCall, { dirs }: Kernel): JsonObject {
   const keys = SPELLINGS.get(tool.name)?.keys
   if (!keys) return args
   const input = Object.fromEntries(Object.entries(args).map(([key, value]) => [keys[key] ?? key, value]))
@@ -45,6 +46,21 @@ export function inputOf({ tool, args, agent }: ToolCall, { dirs }: Kernel): Json
   return input
 }
 
+/** The call as hooks see it: a patch is one call for each file. */
+export function viewsOf(call: ToolCall, kernel: Kernel): View[] {
+  const { tool, args, agent } = call
+  const absolute = (path: string): string => resolve(agent.cwd, expandHome(path, kernel.dirs.home))
+  const edits = tool.name === 'edit' && Array.isArray(args.edits) ? args.edits : []
+  const parts =
+    tool.name === 'apply_patch'
+      ? patchedFiles(args.input, absolute)
+      : edits.length
+        ? [severalEdits(absolute(String(args.path)), edits)]
+        : []
+  if (!parts.length) return [{ names: namesOf(call), input: inputOf(call, kernel) }]
+  return parts.map(({ names, input }) => ({ names: [...names, tool.name], input }))
+}
+
 /** The arguments that `updatedInput` stands for. It replaces them, unless it is only a part. Undefined if they stay. */
 export function argsFrom(updated: JsonObject, call: ToolCall, kernel: Kernel): JsonObject | undefined {
   const { tool } = call
@@ -53,11 +69,16 @@ export function argsFrom(updated: JsonObject, call: ToolCall, kernel: Kernel): J
   const args = Object.fromEntries(Object.entries(updated).map(([key, value]) => [ours.get(key) ?? key, value]))
   // A label for the user, which these tools lack.
   if (spelling) delete args.description
+  // Beside `edits`, these two were only a summary.
+  const { input: shown } = viewsOf(call, kernel)[0]!
+  for (const key of shown.edits ? ['old_string', 'new_string'] : []) if (args[key] === shown[key]) delete args[key]
   if (tool.name === 'bash' && typeof args.timeout === 'number') args.timeout /= 1000
   if (ours.has('file_path') && args.path === inputOf(call, kernel).file_path) args.path = call.args.path
 
   const merged = { ...call.args, ...args }
-  for (const candidate of [args, merged]) {
+  // The schema of `edit` has two forms, and so cannot tell that a part is missing.
+  const isPart = tool.name === 'edit' && !args.edits && !('old_string' in args && 'new_string' in args)
+  for (const candidate of isPart ? [merged] : [args, merged]) {
     const checked = checkArguments(kernel, tool, candidate)
     if ('problem' in checked) continue
     const keys = Object.keys({ ...call.args, ...checked.value })

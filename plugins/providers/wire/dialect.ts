@@ -40,5 +40,6 @@ export const dialect = Schema.object({
   toolChoice: Schema.boolean().description('Chat: false if tool_choice "none" is refused or ignored.'),
   schemaHints: Schema.boolean().description("Send the patterns and formats of tools' schemas."),
   images: Schema.boolean().description('False for a model that takes no images.'),
+  applyPatch: Schema.boolean().description('Offer apply_patch in place of edit.'),
   body: optional(Schema.dict(Schema.any<Json>()).description('More fields for every request.')),
 })

@@ -70,10 +70,11 @@ export default definePlugin({
 
     async function writtenInTmp(call: ToolCall): Promise<string | undefined> {
       const { agent } = call
-      const [name] = call.tool.access?.(call.args).write ?? []
-      const path = name && (await agent.scope.get('fs')?.realpath(agent, name, call))
-      const onHost = path && (ctx.get('sandbox')?.hostPath(agent, path) ?? path)
-      return onHost && within(folderOf(''), onHost) ? onHost : undefined
+      for (const name of call.tool.access?.(call.args).write ?? []) {
+        const path = await agent.scope.get('fs')?.realpath(agent, name, call)
+        const onHost = path && (ctx.get('sandbox')?.hostPath(agent, path) ?? path)
+        if (onHost && within(folderOf(''), onHost) && existsSync(onHost)) return onHost
+      }
     }
     ctx.on('tools/post-execute', async (call, next) => {
       const result = await next()

@@ -21,7 +21,7 @@ export function creation(path: string, name: string, text: string): Change {
 }
 
 /** How often a change is worked out again, when another writer gets in first. */
-const ATTEMPTS = 8
+export const ATTEMPTS = 8
 
 /** The parts that `write` and `edit` share, so that what is previewed is what is done. */
 export function changing<A extends { path: string }>(

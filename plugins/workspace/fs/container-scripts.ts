@@ -72,6 +72,11 @@ copy=$staged.old
 cat -- "$path" > "$copy" || exit
 cat -- "$staged" > "$path" || { cat -- "$copy" > "$path"; exit 1; }`
 
+/** Renames $1 to $2, or deletes it if $2 is empty, provided that it is at the version $3. */
+export const MOVE = `
+[[ $(${VERSION} -- "$1" 2> /dev/null) == "$3" && ! -L $1 && ! -e $2 && ! -L $2 ]] || { echo EEXIST; exit 1; }
+if [[ $2 ]]; then mkdir -p -- "\${2%/*}/" && mv -T -- "$1" "$2"; else rm -f -- "$1"; fi`
+
 /** Runs ripgrep in the folder $1. Inside a repository, ignore files above its root do not apply. */
 export const RIPGREP = `
 cd -- "$1" || exit 3

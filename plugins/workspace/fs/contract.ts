@@ -13,8 +13,18 @@ export interface FileInfo {
   version: string
 }
 
-/** `path` is absolute, and `line` starts at 1. A long `text` is cut. */
-export type Match = { path: string; line: number; text: string }
+/** `path` is absolute, and `line` starts at 1. A long `text` is cut. With `context`, the line is only near a match. */
+export type Match = { path: string; line: number; text: string; context?: true }
+
+/** A provider may ignore any of these. */
+export interface SearchOptions {
+  /** How many lines to give before and after each match. */
+  context?: number
+  /** One match in each file is enough. */
+  first?: boolean
+  /** Only the files whose own names match this glob are of interest. */
+  names?: string
+}
 
 /** What the model knows a file to have held. The file tools put it in their result's `meta.seen`. */
 export type Seen = {
@@ -44,18 +54,31 @@ export interface Fs {
    * the old content.
    */
   write(agent: Agent, path: string, bytes: Uint8Array, expected: string | null): Promise<void>
+  /**
+   * Renames a file if it is still at the `expected` version and nothing is at `to`; otherwise rejects with `changed`.
+   * It makes missing folders. With null for `to`, it deletes the file. Without it, a patch cannot move or delete.
+   */
+  move?(agent: Agent, path: string, to: string | null, expected: string): Promise<void>
   /** A folder's entries, sorted by name. A link counts as no directory. */
   list(agent: Agent, path: string): Promise<{ name: string; directory: boolean }[]>
   /**
    * The absolute paths of the regular files below a folder, in a fixed order: dotfiles too, but not `.git`, links or
-   * what ignore files name. Leaving the loop ends the search. An abort rejects with the signal's reason.
+   * what ignore files name. Leaving the loop ends the search. An abort rejects with the signal's reason. With
+   * `follow`, it also goes through links, wherever they lead, except for those at these paths relative to the folder.
    */
-  walk(agent: Agent, path: string, signal: AbortSignal): AsyncIterable<string>
+  walk(agent: Agent, path: string, signal: AbortSignal, follow?: { except: readonly string[] }): AsyncIterable<string>
   /**
    * Lines that match a ripgrep pattern, in a file or in the text files that `walk` gives. May reject with
    * `bad-pattern`. With `encoding`, a label that TextDecoder knows, every file is read as that.
    */
-  search(agent: Agent, path: string, pattern: string, signal: AbortSignal, encoding?: string): AsyncIterable<Match>
+  search(
+    agent: Agent,
+    path: string,
+    pattern: string,
+    signal: AbortSignal,
+    encoding?: string,
+    options?: SearchOptions,
+  ): AsyncIterable<Match>
 }
 
 declare module 'dsh' {

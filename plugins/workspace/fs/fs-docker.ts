@@ -11,7 +11,7 @@ import * as scripts from './container-scripts.ts'
 import type { FileInfo } from './contract.ts'
 import { fsError } from './local-errors.ts'
 import { changed, linkedOutside } from './local-write.ts'
-import { badPattern, COMMON, FILE, MATCH, matchArguments, parse, toMatch } from './ripgrep.ts'
+import { badPattern, COMMON, FILE, MATCH, matchArguments, parse, toMatch, walkArguments } from './ripgrep.ts'
 import { draftName } from './unfinished.ts'
 import { writeQueue, type WriteLock } from './writes.ts'
 
@@ -134,17 +134,23 @@ export default definePlugin({
           const work = (): Promise<void> => write(agent, path, Buffer.from(bytes), expected, lock)
           return (entryAt(path)?.nlink ?? 0) > 1 ? lock.excludingLinked(work) : work()
         }),
+      move: (agent, path, to, expected) =>
+        queueWrite(path, async () => {
+          const boundary = allowingWrite(allowingWrite(policy.boundary(agent), path, agent.cwd), to ?? path, agent.cwd)
+          await run(agent, 'move or delete', path, scripts.MOVE, [path, to ?? '', expected], boundary)
+        }),
       async list(agent, path) {
         const entries = (await run(agent, 'list', path, scripts.LIST)).split('\0').slice(0, -1)
         return entries
           .map((entry) => ({ name: entry.slice(1), directory: entry.startsWith('d') }))
           .sort((a, b) => (a.name < b.name ? -1 : 1))
       },
-      async *walk(agent, path, signal) {
-        for await (const [, name = ''] of ripgrep(agent, path, ['--files', '.'], FILE, signal)) yield join(path, name)
+      async *walk(agent, path, signal, follow) {
+        for await (const [, name = ''] of ripgrep(agent, path, walkArguments(follow), FILE, signal))
+          yield join(path, name)
       },
-      async *search(agent, path, pattern, signal, encoding) {
-        const { cwd, args } = matchArguments(path, (await stat(agent, path))?.kind, pattern, encoding)
+      async *search(agent, path, pattern, signal, encoding, options) {
+        const { cwd, args } = matchArguments(path, (await stat(agent, path))?.kind, pattern, encoding, options)
         for await (const record of ripgrep(agent, cwd, args, MATCH, signal)) yield toMatch(cwd, record)
       },
     })

@@ -9,7 +9,7 @@ import { otherNames } from './hard-links.ts'
 import { fsError } from './local-errors.ts'
 import { fileInfo, readRange, resolveLinks } from './local-files.ts'
 import { inFolder } from './local-open.ts'
-import { writeIfUnchanged } from './local-write.ts'
+import { moveIfUnchanged, writeIfUnchanged } from './local-write.ts'
 import { matches, walk } from './ripgrep.ts'
 import { writeQueue } from './writes.ts'
 
@@ -60,15 +60,22 @@ export default definePlugin({
         )
         return explained('write', path, written)
       },
+      move: (_agent, path, to, expected) =>
+        explained(
+          'move or delete',
+          path,
+          queueWrite(path, () => moveIfUnchanged(path, to, expected)),
+        ),
       async list(_agent, path) {
         const entries = inFolder(path, false, (folder) => readdir(folder, { withFileTypes: true }))
         return (await explained('list', path, entries))
           .map((entry) => ({ name: entry.name, directory: entry.isDirectory() }))
           .sort((a, b) => (a.name < b.name ? -1 : 1))
       },
-      walk: (_agent, path, signal) => walk({ path, env, signal: AbortSignal.any([signal, unloaded.signal]) }),
-      search: (_agent, path, pattern, signal, encoding) =>
-        matches({ path, env, signal: AbortSignal.any([signal, unloaded.signal]), encoding }, pattern),
+      walk: (_agent, path, signal, follow) =>
+        walk({ path, env, signal: AbortSignal.any([signal, unloaded.signal]) }, follow),
+      search: (_agent, path, pattern, signal, encoding, options) =>
+        matches({ path, env, signal: AbortSignal.any([signal, unloaded.signal]), encoding, options }, pattern),
     })
   },
 })

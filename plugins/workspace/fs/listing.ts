@@ -1,6 +1,7 @@
 // Naming files to the model, without those that a policy hides.
 import { basename, dirname, join } from 'node:path/posix'
 import { DshError, type Context } from 'dsh'
+import { compileGlob } from '../../lib/glob.ts'
 import { quotedIfOdd } from '../../lib/text.ts'
 import type { Agent } from '../../core/agent/contract.ts'
 import type { ToolCall } from '../../core/tools/contract.ts'
@@ -36,6 +37,11 @@ export async function describeMissing(ctx: Context<'fs'>, agent: Agent, name: st
   const suggestion = kernel.suggest(basename(missing), names)
   const folder = missing === path ? '' : ` (there is no folder "${basename(missing)}")`
   return `${name} does not exist${folder}${suggestion || '.'}`
+}
+
+/** Matches paths relative to the folder searched. A pattern with no slash matches a file's name at any depth. */
+export function matcherOf(pattern: string): (path: string) => boolean {
+  return compileGlob(pattern.includes('/') ? pattern.replace(/^(\.\/)+/, '').replace(/\/$/, '/**') : `**/${pattern}`)
 }
 
 /** Returns a function that writes paths from the workspace where it can, and each on one line. */

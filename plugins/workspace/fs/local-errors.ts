@@ -12,6 +12,7 @@ const KNOWN: Record<string, readonly [code: string, cause: string]> = {
   ENOSPC: ['disk-full', 'the disk is full. Free some space and try again'],
   EDQUOT: ['disk-full', 'the disk quota is used up. Free some space and try again'],
   EFBIG: ['disk-full', 'it would pass the limit on file size'],
+  EXDEV: ['io', 'the new path is on another file system. Use mv'],
   ENOTDIR: ['bad-path', 'a part of the path is a file, not a directory'],
   ENAMETOOLONG: ['bad-path', 'the name is too long'],
   ELOOP: ['bad-path', 'its symbolic links form a loop'],

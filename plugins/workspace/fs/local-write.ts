@@ -42,6 +42,19 @@ export function writeIfUnchanged(write: Write): Promise<void> {
   })
 }
 
+export function moveIfUnchanged(path: string, to: string | null, expected: string): Promise<void> {
+  return inFolder(dirname(path), false, async (folder) => {
+    const held = join(folder, basename(path))
+    if ((await fileInfo(held, lstat))?.version !== expected) throw changed(path)
+    if (to === null) return rm(held)
+    await inFolder(dirname(to), true, async (other) => {
+      const target = join(other, basename(to))
+      if (entryAt(target)) throw changed(to)
+      await rename(held, target)
+    })
+  })
+}
+
 async function create(held: string, { path, bytes, lock }: Write): Promise<void> {
   const name = draftName()
   const draft = join(dirname(held), name)

@@ -1,8 +1,8 @@
 // Finds and replaces text whatever its line ends, touching as little of the file as it can.
 import { DshError } from 'dsh'
+import { carryOver, differences, findAlike, nearestText, realText } from './look-alikes.ts'
 
-export interface Replacement {
-  path: string
+export interface Edit {
   old_string: string
   new_string: string
   replace_all?: boolean
@@ -21,20 +21,53 @@ interface Replaced {
   where: string
   /** The text before and after the change, if it is in one place. */
   kept?: [string, string]
+  /** How the file differed from `old_string`, if it only looked the same. */
+  note?: string
 }
 
-export function replace(before: string, args: Replacement): Replaced {
+/** Each edit applies to the result of those before it. */
+export function replaceInTurn(before: string, edits: readonly Edit[], path: string): Replaced[] {
+  const done: Replaced[] = []
+  for (const [at, edit] of edits.entries()) {
+    const text = done.at(-1)?.after ?? before
+    const places = (within: string): number => occurrences(toLf(within), toLf(edit.old_string), 1, 2).length
+    try {
+      if (!edit.old_string && text)
+        throw new DshError('exists', `${path} already exists. Put the text to replace in old_string.`)
+      // Checked first, so that a look-alike elsewhere does not stand in for text that was just replaced.
+      if (at && edit.old_string && !places(text) && places(before)) {
+        const earlier = done.findIndex(({ after }) => !places(after)) + 1
+        throw new DshError('no-match', `It overlaps edit ${earlier}, which changed its old_string. Merge the two.`)
+      }
+      const filled = { after: edit.new_string.toWellFormed(), count: 1, where: 'line 1' }
+      done.push(edit.old_string ? replace(text, { ...edit, path }) : filled)
+    } catch (error) {
+      if (edits.length === 1 || !(error instanceof DshError)) throw error
+      const order = at ? ' Each edit applies to the result of those before it.' : ''
+      const lead = `Edit ${at + 1} of ${edits.length} failed, so none was made: correct it and send them all again.`
+      throw new DshError(error.code, `${lead}${order}\n${error.message}`)
+    }
+  }
+  return done
+}
+
+export function replace(before: string, args: Edit & { path: string }): Replaced {
   // A CR that the model spelled out, and that the file has, is meant literally.
   const literal = args.old_string.includes('\r') && before.includes(args.old_string)
   const view = literal ? (text: string) => text : toLf
   const text = view(before)
-  const from = view(args.old_string.toWellFormed())
-  const to = view(args.new_string.toWellFormed())
+  let from = view(args.old_string.toWellFormed())
+  let to = view(args.new_string.toWellFormed())
   if (from === to) throw new DshError('no-change', 'old_string and new_string are the same.')
 
   // Places that overlap are as ambiguous as any others.
   const places = args.replace_all ? occurrences(text, from, from.length) : occurrences(text, from, 1, MOST_COUNTED)
-  if (!places.length) throw new DshError('no-match', describeMiss(text, from, to, args.path))
+  let note: string | undefined
+  if (!places.length) {
+    const alike = lookAlike(text, from, to, args.path)
+    places.push(alike.start)
+    ;({ from, to, note } = alike)
+  }
   const where = lineList(text, places)
   if (places.length > 1 && !args.replace_all) {
     const found = `old_string occurs ${places.length}${places.length < MOST_COUNTED ? '' : ' or more'} times in ${args.path} (${where})`
@@ -54,7 +87,22 @@ export function replace(before: string, args: Replacement): Replaced {
   }
   const rest = before.slice(copied)
   const count = places.length
-  return { after: after + rest, count, where, kept: count === 1 ? [before.slice(0, start), rest] : undefined }
+  return { after: after + rest, count, where, note, kept: count === 1 ? [before.slice(0, start), rest] : undefined }
+}
+
+/** The same edit in the file's own characters, if one place looks like `from` and the result is certain. */
+function lookAlike(text: string, from: string, to: string, path: string) {
+  const places = findAlike(text, from)
+  const [first] = places
+  if (!first) throw new DshError('no-match', describeMiss(text, from, to, path))
+  const [real, note] = [realText(first), differences(first)]
+  const carried = places.length === 1 ? carryOver(first, to) : undefined
+  if (carried !== undefined && carried !== real) return { start: first.start, from: real, to: carried, note }
+  const starts = places.map(({ start }) => start)
+  const found = `old_string only looks like the text at ${lineList(text, starts)} of ${path}. ${note}`
+  if (carried === real) throw new DshError('no-change', `${found} It already reads as new_string does.`)
+  const advice = `Copy it exactly${places.length > 1 ? ', with enough context to be unique' : ''}`
+  throw new DshError('no-match', `${found} ${advice}:\n${real.split('\n', 20).join('\n')}`)
 }
 
 function occurrences(text: string, needle: string, stride: number, most = Infinity): number[] {
@@ -112,24 +160,9 @@ function describeMiss(text: string, from: string, to: string, path: string): str
   const unnumbered = from.replace(/^ *\d+\t/gm, '')
   if (unnumbered && text.includes(unnumbered)) return `${missing} Leave out the line numbers that read adds.`
 
-  const squeeze = (line: string): string => line.replace(/\s+/g, '')
-  const lines = text.split('\n')
-  const wanted = from.trim().split('\n').map(squeeze)
-  const offsets = new Map(wanted.map((line, offset) => [line, offset] as const).filter(([line]) => line.length > 3))
-  // Each line that is also in old_string votes for the place where old_string would then start.
-  const votes = new Map<number, number>()
-  let best: number | undefined
-  for (const [index, line] of lines.map(squeeze).entries()) {
-    const offset = wanted.length === 1 && wanted[0] && line.includes(wanted[0]) ? 0 : offsets.get(line)
-    if (offset === undefined) continue
-    const start = Math.max(0, index - offset)
-    const count = (votes.get(start) ?? 0) + 1
-    votes.set(start, count)
-    if (best === undefined || count > (votes.get(best) ?? 0)) best = start
-  }
   const applied = to.trim().length > 8 ? text.indexOf(to) : -1
   const already = applied < 0 ? '' : ` new_string is already there, at ${lineList(text, [applied])}.`
-  if (best === undefined) return `${missing}${already || ' Look at the file again, and copy the text exactly.'}`
-  const nearest = lines.slice(best, best + Math.min(wanted.length, 20)).map((line) => line.slice(0, 300).toWellFormed())
-  return `${missing}${already} Whitespace counts. The nearest text starts at line ${best + 1}:\n${nearest.join('\n')}`
+  const nearest = nearestText(text, from)
+  if (!nearest) return `${missing}${already || ' Look at the file again, and copy the text exactly.'}`
+  return `${missing}${already} Whitespace counts. ${nearest}`
 }

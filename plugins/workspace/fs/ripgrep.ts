@@ -5,7 +5,7 @@ import { DshError } from 'dsh'
 import { entryAt } from '../../lib/files.ts'
 import { repositoryRoot } from '../../lib/git.ts'
 import { onAbort } from '../../lib/waits.ts'
-import type { FileInfo, Match } from './contract.ts'
+import type { FileInfo, Match, SearchOptions } from './contract.ts'
 import { fsError } from './local-errors.ts'
 import { fileInfo, READING } from './local-files.ts'
 import { descriptorFolder, holdFolder, openExactly } from './local-open.ts'
@@ -16,22 +16,29 @@ export interface Search {
   env: Readonly<Record<string, string | undefined>>
   signal: AbortSignal
   encoding?: string
+  options?: SearchOptions
 }
 
 const QUIET = ['--no-messages', '--no-ignore-messages']
 export const COMMON = ['--no-config', ...QUIET, '--hidden', '--glob=!.git', '--sort=path']
 const LINES = ['--with-filename', '--line-number', '--crlf', '--max-columns=300', '--max-columns-preview']
-/** `./path NUL line : text`. A notice about a binary file has no NUL, and is skipped. */
-export const MATCH = /(?:[^\0]* byte around offset \d+\)\r?\n)?\.\/([^\0]*)\0(\d+):([^\n]*)\n/y
+/** `./path NUL line : text`, with `-` for context. A notice about a binary file, and the `--` between groups, are skipped. */
+export const MATCH = /(?:[^\0]* byte around offset \d+\)\r?\n)?(?:--\r?\n)?\.\/([^\0]*)\0(\d+)([:-])([^\n]*)\n/y
 export const FILE = /\.\/([^\0]*)\0/y
 
-export async function* walk(search: Search): AsyncGenerator<string> {
-  for await (const [, name = ''] of records(search, search.path, ['--files', '.'], FILE)) yield join(search.path, name)
+export function walkArguments(follow?: { except: readonly string[] }): string[] {
+  const except = follow?.except.map((name) => `--glob=!/${name.replaceAll(/[\\*?[\]{} ]/g, '\\$&')}`)
+  return ['--files', ...(except ? ['--follow', ...except] : []), '.']
+}
+
+export async function* walk(search: Search, follow?: { except: readonly string[] }): AsyncGenerator<string> {
+  for await (const [, name = ''] of records(search, search.path, walkArguments(follow), FILE))
+    yield join(search.path, name)
 }
 
 export async function* matches(search: Search, pattern: string): AsyncGenerator<Match> {
   const kind = (await fileInfo(search.path))?.kind
-  const { cwd, args } = matchArguments(search.path, kind, pattern, search.encoding)
+  const { cwd, args } = matchArguments(search.path, kind, pattern, search.encoding, search.options)
   if (kind === 'file') return yield* matchesInFile(search, pattern)
   const began = Date.now()
   let last: { path: string; again: boolean } | undefined
@@ -66,7 +73,13 @@ async function* matchesInFile(search: Search, pattern: string, optional = false)
   try {
     // The open file is descriptor 3 of the child.
     const descriptors = descriptorFolder()
-    const { cwd, args } = matchArguments(descriptors ? `${descriptors}/3` : path, 'file', pattern, search.encoding)
+    const { cwd, args } = matchArguments(
+      descriptors ? `${descriptors}/3` : path,
+      'file',
+      pattern,
+      search.encoding,
+      search.options,
+    )
     for await (const record of records(search, cwd, args, MATCH, file.fd)) yield { ...toMatch(cwd, record), path }
   } finally {
     await file.close()
@@ -78,18 +91,30 @@ export function matchArguments(
   kind: FileInfo['kind'] | undefined,
   pattern: string,
   encoding = 'auto',
+  { context, first, names }: SearchOptions = {},
 ): { cwd: string; args: string[] } {
   if (pattern.includes('\0')) throw new DshError('bad-pattern', 'A pattern cannot hold a NUL byte.')
   if (kind === 'other') throw new DshError('not-a-file', `${path} is not a regular file.`)
   const target = kind === 'file' ? ['--text', `./${basename(path)}`] : ['.']
+  const options = [
+    ...(context ? [`--context=${context}`] : []),
+    ...(first ? ['--max-count=1'] : []),
+    // A type, since --glob would bring back ignored files.
+    ...(names ? [`--type-add=wanted:${names}`, '--type=wanted'] : []),
+  ]
   return {
     cwd: kind === 'file' ? dirname(path) : path,
-    args: [...LINES, `--encoding=${encoding}`, '--regexp', pattern, ...target],
+    args: [...LINES, ...options, `--encoding=${encoding}`, '--regexp', pattern, ...target],
   }
 }
 
-export function toMatch(cwd: string, [, name = '', line, text = '']: string[]): Match {
-  return { path: join(cwd, name), line: Number(line), text: text.replace(/\r$/, '') }
+export function toMatch(cwd: string, [, name = '', line, sign, text = '']: string[]): Match {
+  return {
+    path: join(cwd, name),
+    line: Number(line),
+    text: text.replace(/\r$/, ''),
+    ...(sign === '-' && { context: true }),
+  }
 }
 
 export async function* parse(output: AsyncIterable<string>, record: RegExp): AsyncGenerator<string[]> {
@@ -108,7 +133,10 @@ export async function* parse(output: AsyncIterable<string>, record: RegExp): Asy
 
 export function badPattern(stderr: string): DshError {
   const cause = stderr.replace(/^rg: |\n\nConsider [^]*/g, '').trim()
-  return new DshError('bad-pattern', `${cause}\nPatterns match within one line. Escape literal ( [ { . * + ? with \\.`)
+  return new DshError(
+    'bad-pattern',
+    `${cause}\nPatterns match within one line. Escape ( [ { . * + ? with \\, or set literal.`,
+  )
 }
 
 async function* records(search: Search, cwd: string, args: string[], record: RegExp, fd?: number) {

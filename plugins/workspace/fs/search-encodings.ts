@@ -2,7 +2,7 @@
 import { isAscii } from 'node:buffer'
 import type { Encoding } from 'dsh'
 import type { ToolCall } from '../../core/tools/contract.ts'
-import type { Fs, Match } from './contract.ts'
+import type { Fs, Match, SearchOptions } from './contract.ts'
 import { isHidden } from './listing.ts'
 import { encodingFor } from './seen.ts'
 import { readBytes, WHOLE_FILE_BYTES } from './snapshot.ts'
@@ -11,7 +11,13 @@ import { readBytes, WHOLE_FILE_BYTES } from './snapshot.ts'
 const NOT_UTF8 = String.raw`^.*(?-u:[\x80-\xC1\xF5-\xFF]|(?:[\xC2-\xF4]|[\xE0-\xF4][\x80-\xBF]|[\xF0-\xF4][\x80-\xBF]{2})(?:[^\x80-\xBF]|$))`
 
 /** The matches in files that no policy hides. Those that needed another encoding come last. */
-export async function* searchText(fs: Fs, call: ToolCall, root: string, pattern: string): AsyncGenerator<Match> {
+export async function* searchText(
+  fs: Fs,
+  call: ToolCall,
+  root: string,
+  pattern: string,
+  options: SearchOptions,
+): AsyncGenerator<Match> {
   const { agent, signal } = call
   /** The files that are searched again, by their encoding. */
   const later = new Map<string, Set<string>>()
@@ -26,13 +32,16 @@ export async function* searchText(fs: Fs, call: ToolCall, root: string, pattern:
 
   // Such a pattern can match in a file only once that is decoded, so each file that is not UTF-8 must be found first.
   if (!isAscii(Buffer.from(pattern))) {
-    for await (const { path } of fs.search(agent, root, NOT_UTF8, signal)) {
+    for await (const { path } of fs.search(agent, root, NOT_UTF8, signal, undefined, {
+      names: options.names,
+      first: true,
+    })) {
       if (!skipped.has(path)) skipped.set(path, (await isHidden(agent, path)) || (await deferIfNotUtf8(path)))
     }
   }
   const given = new Set<string>()
   let file = { path: '', skip: false, examined: false }
-  for await (const match of fs.search(agent, root, pattern, signal)) {
+  for await (const match of fs.search(agent, root, pattern, signal, undefined, options)) {
     const { path, line, text } = match
     if (path !== file.path) {
       file = { path, skip: skipped.get(path) ?? (await isHidden(agent, path)), examined: skipped.has(path) }
@@ -44,7 +53,14 @@ export async function* searchText(fs: Fs, call: ToolCall, root: string, pattern:
     yield match
   }
   for (const [encoding, paths] of later) {
-    for await (const match of fs.search(agent, paths.size > 1 ? root : [...paths][0]!, pattern, signal, encoding)) {
+    for await (const match of fs.search(
+      agent,
+      paths.size > 1 ? root : [...paths][0]!,
+      pattern,
+      signal,
+      encoding,
+      options,
+    )) {
       if (paths.has(match.path) && !given.has(`${match.path}:${match.line}`)) yield match
     }
   }

@@ -38,25 +38,28 @@ export function knowledgeOf(agent: Agent, path: string, bytes: Buffer): Knowledg
   return { state, encoding: known ?? encodingOf(bytes), chosen: Boolean(known && seen?.chosen) }
 }
 
+/** For the report of a change. With no read tool, the model could never clear it. */
+export const unreadNote = ({ tools }: Context<'tools'>, { scope }: Agent, knowledge?: Knowledge): string =>
+  knowledge?.state === 'stale' && tools.get(scope, 'read') ? ' It also has changes that you have not read.' : ''
+
 /** The encoding in which to show a file. Its content is hashed only if an encoding is on record. */
 export function encodingFor(agent: Agent, path: string, bytes: Buffer): Omit<Knowledge, 'state'> {
   const recorded = agent.session.project(lastSeen).get(path)?.encoding
   return recorded ? knowledgeOf(agent, path, bytes) : { encoding: encodingOf(bytes), chosen: false }
 }
 
-/** Returns the `meta` by which the log will say that the model knows these bytes. */
-export function markSeen(
-  ctx: Context,
-  call: ToolCall,
-  path: string,
-  bytes: Buffer,
-  as?: Partial<Knowledge>,
-): JsonObject {
+export function seenAs(path: string, bytes: Buffer, as?: Partial<Knowledge>): Seen {
   const { encoding, chosen } = as ?? {}
   const seen: Seen = { path, stamp: stampOf(bytes) }
   // An edit may leave plain ASCII, which is UTF-8 from then on.
   const plain = (): boolean => encoding?.name === 'UTF-8' || (isAscii(bytes) && !bytes.includes(0))
   if (encoding && (chosen || !plain())) Object.assign(seen, { encoding: encoding.name, chosen: Boolean(chosen) })
+  return seen
+}
+
+/** Returns the `meta` by which the log will say that the model knows these bytes. */
+export function markSeen(ctx: Context, call: ToolCall, ...content: Parameters<typeof seenAs>): JsonObject {
+  const seen = seenAs(...content)
   if (call.parent) call.agent.session.append(ctx, 'fs/seen', seen)
   return { seen }
 }

@@ -3,55 +3,70 @@ import { decodeFile, encodeFile } from '../../lib/text-file.ts'
 import type { ToolCall } from '../../core/tools/contract.ts'
 import { changing, creation, type Change } from './change.ts'
 import { describeMissing } from './listing.ts'
-import { replace, type Replacement } from './replace.ts'
-import { knowledgeOf } from './seen.ts'
+import type { Edit } from './replace.ts'
+import { knowledgeOf, unreadNote } from './seen.ts'
 import { snapshot } from './snapshot.ts'
+
+type Args = Partial<Edit> & { path: string; edits?: readonly Edit[] }
 
 export default definePlugin({
   name: 'tool-edit',
   inject: ['tools', 'fs'],
   apply(ctx) {
-    ctx.tools.register<Replacement>({
+    const [text, replace_all] = [Schema.string(), Schema.boolean()]
+    ctx.tools.register<Args>({
       name: 'edit',
       description:
-        'Replace exact text in a file. old_string must occur once, unless replace_all is set. ' +
-        'An empty old_string creates a new file.',
+        'Replace exact text in a file. old_string must occur once, unless replace_all; if empty, it creates the file. ' +
+        'For several changes send edits instead: in order, all or none.',
       parameters: Schema.object({
-        path: Schema.string().required(),
-        old_string: Schema.string().required(),
-        new_string: Schema.string().required(),
-        replace_all: Schema.boolean(),
+        path: text.required(),
+        old_string: text,
+        new_string: text,
+        replace_all,
+        edits: Schema.array(
+          Schema.object({ old_string: text.required(), new_string: text.required(), replace_all }),
+        ).default(undefined as never),
       }),
-      ...changing<Replacement>(ctx, (args, call) => plan(ctx, call, args)),
+      ...changing<Args>(ctx, (args, call) => plan(ctx, call, args)),
     })
   },
 })
 
+/** Some models fill every parameter, so an empty one beside the other form counts as absent. */
+function editsOf({ edits, old_string, new_string, replace_all }: Args): readonly Edit[] {
+  if (edits?.length && !old_string && !new_string) return edits.map((edit) => ({ replace_all, ...edit }))
+  if (!edits?.length && old_string !== undefined && new_string !== undefined)
+    return [{ old_string, new_string, replace_all }]
+  const missing = Object.entries({ old_string, new_string }).flatMap(([key, value]) => (value === undefined ? key : []))
+  const problem = edits?.length ? 'it has both forms' : `missing ${missing.join(' and ')}`
+  const forms = 'Send path with either old_string and new_string, or edits: [{ old_string, new_string }, …].'
+  throw new DshError('bad-arguments', `Wrong arguments for edit: ${problem}. ${forms}`)
+}
+
 /** An edit needs no read first: it applies to the file as it is now, and only where the model knows the text. */
-async function plan(ctx: Context<'fs' | 'tools'>, call: ToolCall, args: Replacement): Promise<Change> {
+async function plan(ctx: Context<'fs' | 'tools'>, call: ToolCall, args: Args): Promise<Change> {
   const { agent } = call
+  const edits = editsOf(args)
+  const { replaceInTurn } = await import('./replace.ts')
   const { path, old } = await snapshot(ctx.fs, call, args.path)
-  const created = args.new_string.toWellFormed()
   if (!old) {
-    if (args.old_string) throw new DshError('not-found', await describeMissing(ctx, agent, args.path, path))
-    return creation(path, args.path, created)
+    if (edits[0]!.old_string) throw new DshError('not-found', await describeMissing(ctx, agent, args.path, path))
+    return creation(path, args.path, replaceInTurn('', edits, args.path).at(-1)!.after)
   }
   const knowledge = knowledgeOf(agent, path, old.bytes)
   const file = knowledge.encoding && decodeFile(old.bytes, knowledge.encoding)
   if (!file) throw new DshError('binary', `${args.path} is a binary file. Change it with a command.`)
-  const found = { path, old, knowledge, before: file.text }
-  if (!args.old_string) {
-    if (file.text) throw new DshError('exists', `${args.path} already exists. Put the text to replace in old_string.`)
-    return { ...found, bytes: encodeFile(file, created, args.path), after: created, report: `Wrote ${args.path}.` }
-  }
 
   // A wrong guess at the encoding may be why a text is not found.
   const { name } = file.encoding
-  const shown = name === 'UTF-8' ? args.path : `${args.path} (read as ${name})`
-  const { after, count, where, kept } = replace(file.text, { ...args, path: shown })
-  // With no read tool, the model could never clear this note.
-  const noted = knowledge.state === 'stale' && ctx.tools.get(agent.scope, 'read')
-  const note = noted ? ' It also has changes that you have not read.' : ''
-  const report = `Edited ${args.path}${count > 1 ? ` in ${count} places` : ''} (${where}).${note}`
-  return { ...found, bytes: encodeFile(file, after, args.path, kept), after, report }
+  const done = replaceInTurn(file.text, edits, name === 'UTF-8' ? args.path : `${args.path} (read as ${name})`)
+  const { after, kept } = done.at(-1)!
+  const count = done.reduce((sum, one) => sum + one.count, 0)
+  const places = `${count > 1 ? ` in ${count} places` : ''} (${done.map(({ where }) => where).join('; ')})`
+  const alike = done.find(({ note }) => note)?.note
+  const notes = `${alike ? ` ${alike} Its own characters were kept.` : ''}${unreadNote(ctx, agent, knowledge)}`
+  const report = file.text ? `Edited ${args.path}${places}.${notes}` : `Wrote ${args.path}.`
+  const bytes = encodeFile(file, after, args.path, done.length === 1 ? kept : undefined)
+  return { path, old, knowledge, before: file.text, bytes, after, report }
 }

@@ -1,8 +1,6 @@
-import { join } from 'node:path/posix'
 import { definePlugin, DshError, Schema, type Context } from 'dsh'
-import { compileGlob } from '../../lib/glob.ts'
 import type { ToolCall } from '../../core/tools/contract.ts'
-import { bounded, isHidden, locate, pathWriter } from './listing.ts'
+import { bounded, locate, matcherOf } from './listing.ts'
 
 type Args = { pattern: string; path?: string }
 
@@ -39,19 +37,17 @@ function rooted({ pattern, path }: Args): Required<Args> {
   }
 }
 
-/** Matches paths relative to the folder searched. A pattern with no slash matches a file's name at any depth. */
-export function matcherOf(pattern: string): (path: string) => boolean {
-  return compileGlob(pattern.includes('/') ? pattern.replace(/^(\.\/)+/, '').replace(/\/$/, '/**') : `**/${pattern}`)
-}
-
 async function* matchingFiles(ctx: Context<'fs'>, args: Required<Args>, call: ToolCall): AsyncGenerator<string> {
-  const { agent, signal } = call
   const matches = matcherOf(args.pattern)
   const root = await locate(ctx, call, args.path)
   if (root.kind !== 'directory') throw new DshError('bad-path', `${args.path} is not a directory.`)
-  const written = await pathWriter(ctx, agent)
-  const prefix = join(root.path, '/')
-  for await (const path of ctx.fs.walk(agent, root.path, signal)) {
-    if (matches(path.slice(prefix.length)) && !(await isHidden(agent, path))) yield written(path)
+  const { Reach } = await import('./reach.ts')
+  const reach = await Reach.of(ctx, call, root, { matches, byFolder: args.pattern.includes('/') })
+  for await (const place of reach.places()) {
+    for await (const path of reach.filesOf(place)) {
+      const name = await reach.take(place, path)
+      if (name) yield name
+    }
   }
+  yield* reach.notes()
 }

@@ -1,11 +1,11 @@
-import { definePlugin, Schema, type Context } from 'dsh'
-import type { ToolCall } from '../../core/tools/contract.ts'
-import { searchText } from './search-encodings.ts'
-import { bounded, locate, pathWriter } from './listing.ts'
+import { definePlugin, Schema } from 'dsh'
+import type { Args } from './grep.ts'
+import { correctGrep } from './grep-spellings.ts'
+import { bounded } from './listing.ts'
 
-type Args = { pattern: string; path?: string }
-
-const MOST_MATCHES = 200
+const MOST_LINES = 200
+/** For a list of files, and for lines with their context. */
+const MOST_OTHERS = 500
 
 export default definePlugin({
   name: 'tool-grep',
@@ -13,25 +13,26 @@ export default definePlugin({
   apply(ctx) {
     ctx.tools.register<Args>({
       name: 'grep',
-      description: 'Search file contents with a ripgrep regex; (?i) ignores case. Respects .gitignore.',
+      description: 'Search file contents with a ripgrep regex. Respects .gitignore.',
       parameters: Schema.object({
         pattern: Schema.string().required(),
         path: Schema.string().description('File or directory'),
+        glob: Schema.string().description('Such as *.ts or !test/**'),
+        context: Schema.natural().description('Lines around'),
+        files_only: Schema.boolean(),
+        ignore_case: Schema.boolean(),
+        literal: Schema.boolean(),
       }),
+      correct: correctGrep,
       readOnly: true,
       access: ({ path }) => ({ read: [path || '.'] }),
       kind: 'search',
       locations: ({ path }) => (path ? [{ path }] : []),
-      summary: ({ pattern, path }) => (path ? `${pattern} in ${path}` : pattern),
-      execute: (args, call) => bounded(call, matchingLines(ctx, args, call), MOST_MATCHES),
+      summary: ({ pattern, path, glob }) => `${pattern}${path ? ` in ${path}` : ''}${glob ? ` (${glob})` : ''}`,
+      async execute(args, call) {
+        const { grep } = await import('./grep.ts')
+        return bounded(call, grep(ctx, args, call), args.files_only || args.context ? MOST_OTHERS : MOST_LINES)
+      },
     })
   },
 })
-
-async function* matchingLines(ctx: Context<'fs'>, args: Args, call: ToolCall): AsyncGenerator<string> {
-  const root = await locate(ctx, call, args.path || '.')
-  const written = await pathWriter(ctx, call.agent)
-  for await (const { path, line, text } of searchText(ctx.fs, call, root.path, args.pattern)) {
-    yield `${written(path)}:${line}:${text}`
-  }
-}

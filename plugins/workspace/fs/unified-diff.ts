@@ -2,17 +2,23 @@ const MAX_LENGTH = 20_000
 /** Beyond this many changed lines, finding the shortest diff takes too long. */
 const MAX_EDITS = 1000
 
-/** A bounded diff for people. `before` is undefined for a new file. */
-export async function unifiedDiff(name: string, before: string | undefined, after: string): Promise<string> {
+/** A bounded diff for people. `before` is undefined for a new file, and `after` for a deleted one. */
+export async function unifiedDiff(
+  name: string,
+  before: string | undefined,
+  after: string | undefined,
+  movedTo = name,
+): Promise<string> {
   const { structuredPatch, formatPatch, FILE_HEADERS_ONLY } = await import('diff')
   const oldName = before === undefined ? '/dev/null' : name
+  const newName = after === undefined ? '/dev/null' : movedTo
   const options = { context: 3, maxEditLength: MAX_EDITS }
-  const patch = structuredPatch(oldName, name, before ?? '', after, undefined, undefined, options) ?? {
+  const patch = structuredPatch(oldName, newName, before ?? '', after ?? '', undefined, undefined, options) ?? {
     oldFileName: oldName,
-    newFileName: name,
+    newFileName: newName,
     oldHeader: undefined,
     newHeader: undefined,
-    hunks: [oneHunk(splitLines(before ?? ''), splitLines(after))],
+    hunks: [oneHunk(splitLines(before ?? ''), splitLines(after ?? ''))],
   }
   const text = formatPatch(patch, FILE_HEADERS_ONLY)
   if (text.length <= MAX_LENGTH) return text

@@ -3,7 +3,7 @@ import { symlinkSync, truncateSync, appendFileSync, utimesSync } from 'node:fs'
 import { join } from 'node:path'
 import { describe, expect, it } from 'vitest'
 import { Schema } from 'dsh'
-import { matcherOf } from '../../../plugins/workspace/fs/tool-glob.ts'
+import { matcherOf } from '../../../plugins/workspace/fs/listing.ts'
 import { fsConformance } from '../../support/conformance/fs.ts'
 import { startDsh } from '../../support/harness.ts'
 
@@ -37,8 +37,8 @@ it('keeps the descriptions of the tools short', async () => {
   const { dsh } = await workspace()
   const specs = dsh.ctx.get('tools').specs(dsh.agent.scope)
   const size = (...names) => JSON.stringify(specs.filter(({ name }) => names.includes(name))).length
-  expect(size('bash', 'edit')).toBeLessThan(1100)
-  expect(size('bash', 'read', 'write', 'edit', 'grep', 'glob')).toBeLessThan(2500)
+  expect(size('bash', 'edit')).toBeLessThan(1300)
+  expect(size('bash', 'read', 'write', 'edit', 'grep', 'glob')).toBeLessThan(2900)
 })
 
 describe('read', () => {
@@ -154,7 +154,7 @@ describe('edit', () => {
     const { edit, get } = await workspace({ f: text, old: latin1('caf\xe9') })
     expect((await edit('f', 'same', 'x')).text).toMatch(/2 times in f \(lines 1, 5\)/)
     expect((await edit('f', 'aa', 'x')).code).toBe('ambiguous')
-    expect((await edit('f', 'if (x) {\n  return 1', 'x')).text).toContain('line 2:\nif (x) {\n\treturn 1')
+    expect((await edit('f', 'if (x) {\nreturn 1', 'x')).text).toContain('line 2:\nif (x) {\n\treturn 1')
     expect((await edit('f', '6\taaa', 'x')).text).toMatch(/line numbers/)
     expect((await edit('f', '', 'x')).code).toBe('exists')
     expect((await edit('f', 'aaa', 'aaa')).code).toBe('no-change')

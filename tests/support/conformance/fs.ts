@@ -85,6 +85,31 @@ export function fsConformance(start) {
     expect(await sh('ls -A new')).toBe('f\n')
   })
 
+  it('moves and deletes a file only as it was, and never over another', async () => {
+    const { fs, agent, at, version, sh } = await given('echo one > a; chmod 751 a; echo two > b')
+    const move = async (from, to, expected) => fs.move(agent, at(from), to && at(to), expected ?? (await version(from)))
+    await expect(move('a', 'b')).rejects.toMatchObject({ code: 'changed' })
+    await expect(move('a', null, await version('b'))).rejects.toMatchObject({ code: 'changed' })
+    await move('a', 'new/c')
+    await move('b', null)
+    expect(await sh('ls; cat new/c; ls -l new/c')).toMatch(/^new\none\n-rwxr-x--x/)
+  })
+
+  it('walks through links when asked to, and gives the lines around a match', async () => {
+    const { fs, agent, at, root } = await given(`mkdir d; seq 9 > d/f.ts; seq 9 > d/g; ln -s d a; ln -s d '[b] c'`)
+    const { signal } = new AbortController()
+    const found = []
+    for await (const path of fs.walk(agent, root, signal, { except: ['[b] c'] })) found.push(path)
+    expect(found).toEqual(['a/f.ts', 'a/g', 'd/f.ts', 'd/g'].map(at))
+    const lines = []
+    for await (const { text, context } of fs.search(agent, root, '2|8', signal, undefined, {
+      context: 1,
+      names: '*.ts',
+    }))
+      lines.push(context ? `(${text})` : text)
+    expect(lines.join(' ')).toBe('(1) 2 (3) (7) 8 (9)')
+  })
+
   it('keeps modes and hard links', async () => {
     const { write, version, sh } = await given('echo old | tee run > a; chmod 751 run; ln a b')
     await write('run', 'new', await version('run'))
