@@ -17,7 +17,7 @@ export interface FileInfo {
 export type Match = { path: string; line: number; text: string; context?: true }
 
 /** A provider may ignore any of these. */
-export interface SearchOptions {
+export interface MatchOptions {
   /** How many lines to give before and after each match. */
   context?: number
   /** One match in each file is enough. */
@@ -77,7 +77,7 @@ export interface Fs {
     pattern: string,
     signal: AbortSignal,
     encoding?: string,
-    options?: SearchOptions,
+    options?: MatchOptions,
   ): AsyncIterable<Match>
 }
 

@@ -5,7 +5,7 @@ import { DshError } from 'dsh'
 import { entryAt } from '../../lib/files.ts'
 import { repositoryRoot } from '../../lib/git.ts'
 import { onAbort } from '../../lib/waits.ts'
-import type { FileInfo, Match, SearchOptions } from './contract.ts'
+import type { FileInfo, Match, MatchOptions } from './contract.ts'
 import { fsError } from './local-errors.ts'
 import { fileInfo, READING } from './local-files.ts'
 import { descriptorFolder, holdFolder, openExactly } from './local-open.ts'
@@ -16,7 +16,7 @@ export interface Search {
   env: Readonly<Record<string, string | undefined>>
   signal: AbortSignal
   encoding?: string
-  options?: SearchOptions
+  options?: MatchOptions
 }
 
 const QUIET = ['--no-messages', '--no-ignore-messages']
@@ -91,7 +91,7 @@ export function matchArguments(
   kind: FileInfo['kind'] | undefined,
   pattern: string,
   encoding = 'auto',
-  { context, first, names }: SearchOptions = {},
+  { context, first, names }: MatchOptions = {},
 ): { cwd: string; args: string[] } {
   if (pattern.includes('\0')) throw new DshError('bad-pattern', 'A pattern cannot hold a NUL byte.')
   if (kind === 'other') throw new DshError('not-a-file', `${path} is not a regular file.`)

@@ -2,7 +2,7 @@
 import { isAscii } from 'node:buffer'
 import type { Encoding } from 'dsh'
 import type { ToolCall } from '../../core/tools/contract.ts'
-import type { Fs, Match, SearchOptions } from './contract.ts'
+import type { Fs, Match, MatchOptions } from './contract.ts'
 import { isHidden } from './listing.ts'
 import { encodingFor } from './seen.ts'
 import { readBytes, WHOLE_FILE_BYTES } from './snapshot.ts'
@@ -16,7 +16,7 @@ export async function* searchText(
   call: ToolCall,
   root: string,
   pattern: string,
-  options: SearchOptions,
+  options: MatchOptions,
 ): AsyncGenerator<Match> {
   const { agent, signal } = call
   /** The files that are searched again, by their encoding. */

@@ -35,10 +35,17 @@ describe.skipIf(!hasPodman && !process.env.CI)('--runtime docker (needs podman)'
   it('patches several files, and searches with options and through links', async () => {
     const { dsh, bash } = await start({ files: { a: 'one\n', b: '', 'lib/c.ts': 'x\nhit\n' } })
     await bash('mkdir app; ln -s ../lib app/lib; ln -s /usr app/out')
-    const input = '*** Begin Patch\n*** Update File: a\n*** Move to: app/a.ts\n-one\n+HIT\n*** Delete File: b\n*** End Patch'
+    const input =
+      '*** Begin Patch\n*** Update File: a\n*** Move to: app/a.ts\n-one\n+HIT\n*** Delete File: b\n*** End Patch'
     expect((await dsh.call('apply_patch', { input })).text).toBe('Moved a to app/a.ts, and edited it.\nDeleted b.')
     expect((await bash('ls -A')).text).toMatch(/^app\nlib\n?$/)
-    const { text } = await dsh.call('grep', { pattern: 'hit', path: 'app', glob: '*.ts', ignore_case: true, context: 1 })
+    const { text } = await dsh.call('grep', {
+      pattern: 'hit',
+      path: 'app',
+      glob: '*.ts',
+      ignore_case: true,
+      context: 1,
+    })
     expect(text).toMatch(/^app\/a.ts:1:HIT\n--\napp\/lib\/c.ts-1-x\napp\/lib\/c.ts:2:hit\n\[Skipped links: app\/out\./)
   })
 
