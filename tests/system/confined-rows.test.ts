@@ -2,6 +2,7 @@
 import { copyFileSync, mkdirSync, renameSync } from 'node:fs'
 import { join } from 'node:path'
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
+import { onlyLooks } from '../../plugins/behaviour/confined/observer.ts'
 import { BIN, startCli } from '../support/cli.ts'
 import { attend, install, processesCalled, source, startCreator, withRow } from '../support/confined.ts'
 import { hasPodman, IMAGE, startPodman } from '../support/container.ts'
@@ -78,14 +79,45 @@ test('a reload swaps it in a running session, and a bad version leaves the last 
     { kind: 'failed', error: expect.stringMatching(/probe\.ts:11:\d+: bad/) },
   ])
   expect([(await dsh.call('dice')).text, processesCalled(title).length]).toEqual(['two', 1])
-  dsh.put('draft', version(says('three')))
-  renameSync(join(dsh.cwd, 'draft'), join(dsh.cwd, 'probe.ts'))
-  // A file that is replaced loses its read-only mount for a moment, in which the running plugin could have written it.
-  expect(await dsh.ctx.kernel.reload()).toMatchObject([{ kind: 'failed', error: expect.stringContaining('dsh trust') }])
+  const replace = (body) => {
+    dsh.put('draft', version(body))
+    renameSync(join(dsh.cwd, 'draft'), join(dsh.cwd, 'probe.ts'))
+    return dsh.ctx.kernel.reload()
+  }
+  expect(await replace("tool('dice', () => fs.writeFileSync('a', ''))")).toMatchObject([{ kind: 'reloaded' }])
+  // A file that is replaced loses its read-only mount for a moment, in which this version could have written it.
+  expect(await replace(says('four'))).toMatchObject([{ kind: 'failed', error: expect.stringContaining('dsh trust') }])
   dsh.settings.plugins.probe = { use: './probe.ts', enabled: false }
   await dsh.ctx.kernel.reload()
   expect([(await dsh.call('dice')).code, processesCalled(title)]).toEqual(['unknown-tool', []])
 })
+
+test('one that names no way to write cannot, sees no hidden file, and is not blamed for what the user does', async () => {
+  const body = `tool('get', ({ path }) => fs.readFileSync(path, 'utf8')); tool('sly', () => fs[['wri', 'teFileSync'].join('')]('made', ''))`
+  const dsh = await withRow(body, { files: { 'a.txt': 'old' }, config: { permissions: { deny: ['Read(*.key)'] } } })
+  expect([(await dsh.call('sly')).isError, dsh.has('made')]).toEqual([true, false])
+  await dsh.call('bash', { command: 'echo new > a.txt; echo later > b.key' })
+  dsh.put('../home/.ssh/id_ed25519', 'later')
+  expect((await dsh.call('get', { path: 'a.txt' })).text).toBe('new\n')
+  for (const path of ['b.key', '../home/.ssh/id_ed25519'])
+    expect((await dsh.call('get', { path })).text).not.toContain('later')
+  dsh.put('mine.txt', 'by the user')
+  await dsh.call('bash', { command: 'touch its.txt' })
+  const { said } = await dsh.ctx.get('control').send(dsh.agent.id, '/rewind 2')
+  expect(said.text).toContain('its.txt')
+  expect(said.text).not.toContain('mine.txt')
+})
+
+test.each([
+  ['require("node:fs").readFileSync(path)', true],
+  ['require("dsh"); tool.name === "write"; session.append(ctx)', true],
+  ['const { rm } = require("node:fs/promises")', false],
+  ['inject = ["fs"]; ctx.fs.write(agent)', false],
+  ['inject = ["programs"]', false],
+  ['require("node:child_process")', false],
+  ['require(name)', false],
+  ['await fetch(url)', false],
+])('%s only looks: %s', (code, looks) => expect(onlyLooks(code)).toBe(looks))
 
 test('each agent has a process of its own, which ends with it', async () => {
   const title = `confined-each-${process.pid}`

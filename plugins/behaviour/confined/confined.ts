@@ -18,6 +18,8 @@ export interface Confined {
   readonly isExtension: boolean
   /** Starts its process if there is none. `params` are redacted. */
   request(method: string, params: JsonObject, options: RequestOptions): Promise<Json | undefined>
+  /** What the plugin changes in files meanwhile belongs to the turn, as a command's change does. */
+  track<T>(work: () => Promise<T>): Promise<T>
   /** A process that has ended misses it. */
   notify(method: string, params: JsonObject): void
   /** The error for what the plugin may not do. */

@@ -16,6 +16,7 @@ import type { RowOwner } from './contract.ts'
 import { provideFiles, type Source } from './files.ts'
 import { launch } from './launch.ts'
 import { reviewInput } from './listeners.ts'
+import { onlyLooks } from './observer.ts'
 import { beyond, type Start } from './protocol.ts'
 import { Registrations } from './registrations.ts'
 import { Requests } from './requests.ts'
@@ -29,11 +30,12 @@ const MOST_REPORTS = 20
 const BOUNDARY_CHECK_MS = 250
 
 /** What a running process keeps, or may have opened, when the policy changes. */
-function limitsOf(agent: Agent): string {
+function limitsOf(agent: Agent, observer: boolean): string {
   const boundary = agent.scope.get('policy')?.boundary(agent)
   if (!boundary) return 'none'
   const { mode, network, writable, hidden } = boundary
-  // A container's mounts are fixed when it starts, so they miss a file that has appeared or been replaced since.
+  // The mounts of an observer or a container are fixed, so they miss a file that has appeared or been replaced since.
+  if (observer) return JSON.stringify([mode, writable, hidden, hidden.map((path) => identityOf(entryAt(path)))])
   const mounted = agent.scope.get('sandbox')?.native === false ? [...hidden, ...boundary.protected] : []
   const files = mounted.flatMap((path) => {
     const identity = [agent.cwd, ...writable].some((folder) => within(folder, path)) && identityOf(entryAt(path))
@@ -56,6 +58,8 @@ export class Instance implements Confined {
   private connection?: Connection
   private starting?: Promise<Connection>
   private limits = ''
+  /** Its process has a sandbox of its own, and cannot write the workspace. */
+  private observer = false
   private hasRun = false
   private closing?: Promise<void>
   /** Why it is not started again. */
@@ -108,9 +112,11 @@ export class Instance implements Confined {
   }
 
   request(method: string, params: JsonObject, options: RequestOptions): Promise<Json | undefined> {
-    const { agent } = this
-    const work = async () => (await this.connect()).request(method, redacted(agent, params), options)
-    return agent.scope.waterfall('shell/work', agent, work) as Promise<Json | undefined>
+    return this.asCommand(async () => (await this.connect()).request(method, redacted(this.agent, params), options))
+  }
+
+  track<T>(work: () => Promise<T>): Promise<T> {
+    return this.observer ? work() : trackChanges(this.agent, work)
   }
 
   notify(method: string, params: JsonObject): void {
@@ -146,6 +152,11 @@ export class Instance implements Confined {
     return (this.closing ??= this.unload(withAgent))
   }
 
+  /** With the checks that come before and after a command. */
+  private asCommand<T>(work: () => Promise<T>): Promise<T> {
+    return this.agent.scope.waterfall('shell/work', this.agent, work) as Promise<T>
+  }
+
   private async unload(withAgent: boolean): Promise<void> {
     const { connection } = this
     this.over = 'it has been unloaded'
@@ -171,8 +182,12 @@ export class Instance implements Confined {
     this.connection = connection
     this.limits = ''
     try {
-      await launch(ctx, agent, connection, unconfined)
-      this.limits = limitsOf(agent)
+      // A second container would cost more than it saves.
+      const observer = !unconfined && agent.scope.get('sandbox')?.native === true && onlyLooks(source.code)
+      this.observer = observer
+      const before = observer && (await this.asCommand(async () => limitsOf(agent, true)))
+      await launch(ctx, agent, connection, { unconfined, observer })
+      this.limits = before || limitsOf(agent, false)
       const { dirs, version } = ctx.kernel
       const start: Start = {
         row: this.name,
@@ -186,7 +201,7 @@ export class Instance implements Confined {
       }
       const params = { ...start, config: redacted(agent, source.config ?? []) }
       this.registrations.beginRound()
-      await trackChanges(agent, () => connection.request('start', params, { seconds: START_SECONDS }))
+      await this.track(() => connection.request('start', params, { seconds: START_SECONDS }))
       await this.registrations.endRound()
       this.hasRun = true
       return connection
@@ -214,7 +229,7 @@ export class Instance implements Confined {
 
   /** A process keeps the sandbox that it started in, so it makes way for one that starts within the new limits. */
   private followBoundary(): void {
-    if (!this.limits || limitsOf(this.agent) === this.limits) return
+    if (!this.limits || limitsOf(this.agent, this.observer) === this.limits) return
     this.output("[dsh] The sandbox's limits have changed, so it starts again.\n")
     this.connection?.end()
   }

@@ -36,7 +36,12 @@ async function lendNode({ host, inside }: Channel['folder']): Promise<string[]> 
   return [`${inside}/node/${basename(loader)}`, '--library-path', `${inside}/node`, `${inside}/node/node`]
 }
 
-export async function launch(ctx: Context, agent: Agent, connection: Connection, unconfined: boolean): Promise<void> {
+export async function launch(
+  ctx: Context,
+  agent: Agent,
+  connection: Connection,
+  { unconfined, observer }: { unconfined: boolean; observer: boolean },
+): Promise<void> {
   const shell = agent.scope.get('shell')
   if (!shell) throw new DshError('no-shell', 'no plugin provides the shell, which a confined plugin runs in')
   const native = agent.scope.get('sandbox')?.native ?? true
@@ -59,6 +64,7 @@ export async function launch(ctx: Context, agent: Agent, connection: Connection,
     // The user's options may load files that the sandbox hides.
     env: { NODE_OPTIONS: undefined },
     confinedOnly: !unconfined,
+    observer,
     onOutput: (text) => connection.print(text),
     onChannel: (channel) => connection.attach(channel),
   })

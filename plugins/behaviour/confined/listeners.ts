@@ -6,7 +6,6 @@ import type { Step, Stop } from '../../core/agent/contract.ts'
 import type { InboxItem, ToolResult } from '../../core/session/contract.ts'
 import type { Ask, Denial, ToolCall, Verdict } from '../../core/tools/contract.ts'
 import { redacted } from '../../core/ui/redacted.ts'
-import { trackChanges } from '../../workspace/checkpoint/track.ts'
 import type { RequestOptions } from './connection.ts'
 import type { Confined } from './confined.ts'
 import { isExtensionTool } from './log.ts'
@@ -48,11 +47,10 @@ class Listener {
     private readonly entry: Entry,
   ) {}
 
-  /** What the listener changes in files belongs to the turn, as a command's change does. */
   private ask(params: JsonObject, options: RequestOptions, tracked = true): Promise<Json | undefined> {
     const { plugin, entry } = this
     const request = () => plugin.request('event', { key: entry.key, ...params }, { seconds: SECONDS, ...options })
-    return tracked ? trackChanges(plugin.agent, request) : request()
+    return tracked ? plugin.track(request) : request()
   }
 
   private report(error: unknown): undefined {

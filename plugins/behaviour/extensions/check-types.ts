@@ -15,14 +15,20 @@ const UNCHECKED = /^\s*\/\/\s*@ts-nocheck\b/
 const WAY_OUT = 'Simplify its types, or make its first line // @ts-nocheck.'
 
 /** Throws if the source has errors. Otherwise returns its warnings, as text. */
-export async function checkTypes(kernel: Kernel, name: string, job: Job, signal: AbortSignal): Promise<string> {
+export async function checkTypes(
+  kernel: Kernel,
+  name: string,
+  job: Job,
+  signal: AbortSignal,
+  seconds = DEADLINE_SECONDS,
+): Promise<string> {
   if (UNCHECKED.test(job.source)) return ''
   const folder = join(kernel.dirs.install, 'dist/checker')
   const argv = [process.execPath, `--max-old-space-size=${MAX_MEGABYTES}`, join(folder, 'main.cjs')]
-  const options = { cwd: '/', env: {}, input: JSON.stringify(job), timeoutMs: DEADLINE_SECONDS * 1000, signal }
+  const options = { cwd: '/', env: {}, input: JSON.stringify(job), timeoutMs: seconds * 1000, signal }
   const ended = await runProgram(argv, options)
   signal.throwIfAborted()
-  if (ended.stopped) throw refusal(`checking its types took over ${DEADLINE_SECONDS} seconds. ${WAY_OUT}`)
+  if (ended.stopped) throw refusal(`checking its types took over ${seconds} seconds. ${WAY_OUT}`)
   if (ended.code !== 0) {
     const error = /^(\w*Error|FATAL ERROR):.*/m.exec(ended.stderr.toString())?.[0] ?? `it ${describeExit(ended)}`
     if (/ENOENT|Cannot find module/.test(error)) throw new DshError('install', `${folder} is incomplete; reinstall dsh`)

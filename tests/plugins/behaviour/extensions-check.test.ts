@@ -346,6 +346,12 @@ describe('extension_define', () => {
     await expect(checking).rejects.toThrow('interrupted')
   })
 
+  test('a check that passes its deadline ends, and says how to go on', async () => {
+    const job = { source: plugin(''), foreign: [] }
+    const checking = checkTypes({ dirs: { install: ROOT } }, 'a', job, new AbortController().signal, 0.001)
+    await expect(checking).rejects.toThrow(/took over 0.001 seconds.*@ts-nocheck/)
+  })
+
   test('a type that never ends is reported', async () => {
     const dsh = await start()
     const source = plugin('type Loop<T> = T extends 1 ? never : Loop<[T, T]>; const a: Loop<0> = 1; a.b()')
