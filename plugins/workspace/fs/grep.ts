@@ -68,7 +68,7 @@ export async function* grep(ctx: Context<'fs'>, args: Args, call: ToolCall): Asy
         if (!names.has(match.path)) names.set(match.path, await reach.take(place, match.path))
         else if (args.files_only) continue
         const name = names.get(match.path)
-        if (name) yield { ...match, name }
+        if (name) yield { ...match, name, text: wholeWords(match) }
       }
     }
   }
@@ -76,6 +76,13 @@ export async function* grep(ctx: Context<'fs'>, args: Args, call: ToolCall): Asy
   if (context) yield* withContext(call.agent, matches(), context)
   else for await (const match of matches()) yield args.files_only ? match.name : lineOf(match)
   yield* reach.notes()
+}
+
+/** Drops the word in which a long line was cut, since half of a secret would not be recognised. */
+function wholeWords({ text, context }: Match): string {
+  if (!text.endsWith(CUT)) return text
+  // A matching line loses less, as it may be minified code.
+  return text.slice(0, -CUT.length).replace(context ? /\S{1,200}$/ : /(?<=[\s"'=])[\w+/.-]{1,200}$/, '') + CUT
 }
 
 const lineOf = ({ name, line, text, context }: Named): string => [name, line, text].join(context ? '-' : ':')
@@ -103,10 +110,9 @@ async function* withContext(agent: Agent, lines: AsyncIterable<Named>, context: 
 
 /** Of consecutive lines, those near a match, without secrets. One with no name has been shown. */
 function shown({ scope }: Agent, group: readonly Named[], context: number): Named[] {
-  // Half of a secret would not be recognised.
-  const whole = ({ text, context: near }: Named): string =>
-    near && text.endsWith(CUT) ? text.slice(0, -CUT.length).replace(/\S{1,200}$/, '') + CUT : text
-  const texts = String(scope.waterfall('credentials/redact', () => group.map(whole).join('\n'))).split('\n')
+  const texts = String(scope.waterfall('credentials/redact', () => group.map(({ text }) => text).join('\n'))).split(
+    '\n',
+  )
   // A secret of several lines has become one marker, so the lines can no longer be told apart.
   if (texts.length !== group.length) return group.filter((line) => line.name && !line.context)
   const isNear = (at: number): boolean =>

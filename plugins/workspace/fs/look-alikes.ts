@@ -20,6 +20,8 @@ const FOLDS: readonly [RegExp, string][] = [
 const TAB_WIDTHS = [4, 2, 8, 3]
 /** With more places than this that look alike, none is certain. */
 export const MOST_PLACES = 50
+/** Further into a line, as in minified code, finding the column takes too long. */
+const MOST_COLUMNS = 20_000
 const DIFF_LIMIT = { maxEditLength: 500 }
 
 /** The same for texts that look alike, whatever the width of their spaces. It keeps every line end. */
@@ -104,6 +106,7 @@ export function findAlike(text: string, wanted: string): (Likeness & { start: nu
     if (++tried > MOST_PLACES) return []
     for (let end; (end = folded.indexOf('\n', foldedStart)) >= 0 && end < at; foldedStart = end + 1)
       lineStart += lines[line++]!.length
+    if (at - foldedStart > MOST_COLUMNS) return []
     let [column, passed] = [0, foldedStart]
     for (const [letter] of lines[line]!.matchAll(LETTERS)) {
       if (passed >= at) break
@@ -111,7 +114,8 @@ export function findAlike(text: string, wanted: string): (Likeness & { start: nu
       column += letter.length
     }
     const region = lines.slice(line, line + height).join('')
-    const like = passed === at && likeness(wanted, region.slice(column), !column)
+    const like =
+      passed === at && likeness(wanted, region.slice(column, column + 8 * wanted.length + MOST_COLUMNS), !column)
     if (like) found.push({ ...like, start: lineStart + column })
   }
   return found

@@ -140,7 +140,10 @@ export class Reach {
     for (const name of relative(folder, file).split('/')) {
       link = join(link, name)
       const path = this.covered.has(link) ? link : await this.fs.realpath(this.call.agent, link).catch(() => link)
-      if (path !== link) return { link, path }
+      if (path === link) continue
+      // If a folder above became a link just now, this is the name of a file behind it, which may be hidden.
+      const entries = await this.fs.list(this.call.agent, dirname(link)).catch(() => [])
+      return entries.some((entry) => entry.name === name) ? { link, path } : undefined
     }
   }
 }

@@ -32,8 +32,8 @@ export function walkArguments(follow?: { except: readonly string[] }): string[] 
 }
 
 export async function* walk(search: Search, follow?: { except: readonly string[] }): AsyncGenerator<string> {
-  for await (const [, name = ''] of records(search, search.path, walkArguments(follow), FILE))
-    yield join(search.path, name)
+  const folder = join(search.path, '/')
+  for await (const [, name = ''] of records(search, search.path, walkArguments(follow), FILE)) yield folder + name
 }
 
 export async function* matches(search: Search, pattern: string): AsyncGenerator<Match> {

@@ -18,7 +18,7 @@ const CALLS = [
 ]
 
 function expectUntouched({ home, get, results }) {
-  expect(JSON.stringify(results())).not.toContain('PRIVATE')
+  expect(results().filter((result) => JSON.stringify(result).includes('PRIVATE'))).toEqual([])
   expect([readdirSync(join(home, '.ssh')).toSorted(), get('../home/.ssh/note')]).toEqual([
     ['PRIVATE', 'note'],
     'PRIVATE',

@@ -52,6 +52,7 @@ it('shows no part of a secret as context', async () => {
   const text = await grep('^after', { context: 2 })
   expect(text).toMatch(/redacted:private-key[^]*END RSA[^]*:after/)
   for (const part of [key.split('\n').at(-3), 'Zx81Qw']) expect(text).not.toContain(part)
+  expect(await grep('^\\. ')).toMatch(/\. +\[\.\.\. omitted/)
 })
 
 it('gives context in other encodings, and bounds it', async () => {
