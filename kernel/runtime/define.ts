@@ -33,6 +33,9 @@ export interface Service {
 export const Service = class extends CordisService<JsonObject> {
   constructor(ctx: CordisContext, name: string) {
     super(ctx, name)
+    // Both slow each call. One is for services named `a.b`, and the other lets `this.ctx` reach what the provider injects.
+    const noShadow = !Object.keys(ctx.fiber.inject).length
+    Object.assign(Reflect.get(this, Symbol.for('cordis.tracker')) as object, { associate: undefined, noShadow })
   }
 
   intercepted(): JsonObject {

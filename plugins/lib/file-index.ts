@@ -51,6 +51,11 @@ export class FileIndex {
     return this.overflowing.size > 0
   }
 
+  /** Without watchers, there is no need to wait for `changesHeard`. */
+  get watched(): boolean {
+    return this.unwatched.size < this.folders.size
+  }
+
   paths(): string[] {
     return [...this.matches.values()].flat()
   }

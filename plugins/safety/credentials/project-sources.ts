@@ -43,7 +43,7 @@ export class ProjectSources {
 
   /** With `thorough`, watchers are not relied on. */
   async update(thorough = false): Promise<void> {
-    await changesHeard()
+    if ([...this.indexes.values()].some(({ watched }) => watched)) await changesHeard()
     for (const index of this.indexes.values()) {
       if (thorough) index.checkAll()
       else index.check(MOST_CHECKED)

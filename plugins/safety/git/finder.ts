@@ -28,8 +28,9 @@ export class RepositoryFinder {
 
   /** Does most of the work of the next `find`, with pauses. */
   async catchUp(boundary: Boundary): Promise<void> {
-    await changesHeard()
-    for (const index of this.indexesFor(boundary)) await index.readAll()
+    const indexes = this.indexesFor(boundary)
+    if (indexes.some(({ watched }) => watched)) await changesHeard()
+    for (const index of indexes) await index.readAll()
   }
 
   /** `complete` says that no folder was left for a later scan. */

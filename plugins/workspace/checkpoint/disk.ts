@@ -59,7 +59,7 @@ const SLICE_MS = 4
 export class TimeSlice {
   private until = performance.now() + SLICE_MS
 
-  constructor(private readonly signal?: AbortSignal) {}
+  constructor(private readonly signal?: Pick<AbortSignal, 'throwIfAborted'>) {}
 
   get due(): boolean {
     return performance.now() > this.until

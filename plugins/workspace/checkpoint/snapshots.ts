@@ -4,7 +4,7 @@ import { join } from 'node:path'
 import { DshError, type Kernel } from 'dsh'
 import { changesHeard } from '../../lib/file-index.ts'
 import { within } from '../../lib/paths.ts'
-import { countdown, onAbort, taskQueue } from '../../lib/waits.ts'
+import { countdown, taskQueue } from '../../lib/waits.ts'
 import { ifThere, TimeSlice, withRegular } from './disk.ts'
 import { Repositories } from './repository.ts'
 import { hashOf, isLost, type Entry, type Store } from './store.ts'
@@ -81,13 +81,18 @@ export class Snapshots {
     signal.throwIfAborted()
     const { store, limits, state } = this
     const { watchers } = state
-    const stop = new AbortController()
-    const slow = `a snapshot took over ${limits.maxSeconds} s; raise plugins.checkpoint.config.maxSeconds`
-    const stopClock = countdown(limits.maxSeconds * 1000, () => stop.abort(new DshError('snapshots-off', slow)))
-    const stopListening = onAbort(signal, () => stop.abort(signal.reason))
+    let late = false
+    let stopClock: (() => void) | undefined
+    // Most snapshots end before their first pause, and so need no timer.
+    function throwIfAborted(): void {
+      signal.throwIfAborted()
+      stopClock ??= countdown(limits.maxSeconds * 1000, () => (late = true))
+      const slow = `a snapshot took over ${limits.maxSeconds} s; raise plugins.checkpoint.config.maxSeconds`
+      if (late) throw new DshError('snapshots-off', slow)
+    }
     try {
       if (watchers.count) await changesHeard()
-      const slice = new TimeSlice(stop.signal)
+      const slice = new TimeSlice({ throwIfAborted })
       let old = this.last ?? this.readIndex()
       // What is remembered as stored is so only while its snapshot is kept.
       const due = thorough || Date.now() - this.renewed > RENEW_MS
@@ -108,8 +113,7 @@ export class Snapshots {
       if (error instanceof DshError && error.code === 'snapshots-off') this.off = error
       throw error
     } finally {
-      stopClock()
-      stopListening()
+      stopClock?.()
     }
   }
 
