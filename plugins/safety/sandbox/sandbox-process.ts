@@ -170,7 +170,7 @@ export class SandboxProcess {
     const id = ++this.sent
     const shell = { id, stream, started: this.answer(`pid ${id}`), report: this.answer(`exit ${id}`) }
     this.send(runLine(id, path, this.settingFor(cwd, env), command))
-    // The process that reports the exit holds the pipe too, so the pipe closes first only if a command killed it.
+    // The process that reports the exit holds the pipe until just before, so no report follows if a command killed it.
     stream.once('close', () => this.giveUpOn(id))
     return shell
   }
@@ -277,11 +277,13 @@ export class SandboxProcess {
 
   /** Delivers output until the shell has ended. Later output is read and dropped, so that its writer can go on. */
   private async follow({ stream, report }: Shell, onOutput: (text: string) => void): Promise<Exit> {
-    const closed = new Promise((resolve) => stream.setEncoding('utf8').on('data', onOutput).once('close', resolve))
+    const closed = new Promise((resolve) =>
+      stream.setEncoding('utf8').on('data', onOutput).once('end', resolve).once('close', resolve),
+    )
     const [status, signalled, others] = (await report) ?? []
     this.hasProcesses = this.alive && others !== '0'
     const trailing = this.slow ? 5 * TRAILING_OUTPUT_MS : TRAILING_OUTPUT_MS
-    if (!stream.destroyed) await atMost(others === '0' ? REPLY_TIMEOUT_MS : trailing, closed)
+    if (stream.readable) await atMost(others === '0' ? REPLY_TIMEOUT_MS : trailing, closed)
     if (!stream.destroyed) stream.off('data', onOutput).resume().unref()
     const code = Number(status)
     if (!Number.isInteger(code)) return KILLED

@@ -64,8 +64,8 @@ _run() {
   # Bash tells a death by signal from an exit code above 128 only by printing a notice.
   [[ -s $_notice ]] && _signalled=1
   kill -0 -1 && _others=1
-  echo "exit $_id $_status $_signalled $_others" >&3
   exec 4>&-
+  echo "exit $_id $_status $_signalled $_others" >&3
 }
 
 # Lists the processes in _sessions, and adds the sessions that their children have started.
