@@ -28,10 +28,16 @@ export function distinct(
 
 const plain = (name: string): string => name.replaceAll(/[^\w-]/gu, '_')
 
-/** `mcp__SERVER__` for each. `SERVER` never holds or touches a `__`, or a rule for one server would cover another. */
+/** `SERVER` never holds or touches a `__`, or a rule for one server would cover another. */
+const serverId = (name: string): string => plain(name).split('_').filter(Boolean).join('_')
+
+/** What a rule may call a server. One whose name is shortened for the model goes by its full name too. */
+export const spellingsOf = (server: string): string[] =>
+  [...new Set([server, ...(serverId(server).length > MAX_SERVER ? [serverId(server)] : [])])].map((id) => `mcp__${id}`)
+
+/** `mcp__SERVER__` for each. */
 export function prefixesOf(servers: readonly string[]): Map<string, string> {
-  const tidy = (name: string): string => plain(name).split('_').filter(Boolean).join('_')
-  return new Map([...distinct(servers, MAX_SERVER, tidy)].map(([name, id]) => [name, `mcp__${id}__`]))
+  return new Map([...distinct(servers, MAX_SERVER, serverId)].map(([name, id]) => [name, `mcp__${id}__`]))
 }
 
 export function namesUnder(prefix: string, originals: readonly string[]): Map<string, string> {

@@ -6,7 +6,7 @@ import type { Tool, ToolCall, ToolOutput } from '../../core/tools/contract.ts'
 import { problemWith } from '../../lib/json-schema.ts'
 import { escapeTags, fromResource, fromResult, textBlock } from './content.ts'
 import { Exchange } from './exchange.ts'
-import { namesUnder } from './names.ts'
+import { namesUnder, spellingsOf } from './names.ts'
 import { present } from './schema.ts'
 import type { Catalog, Server } from './server.ts'
 
@@ -90,7 +90,7 @@ export function toolsOf(ctx: Context, server: Server, prefix: string, catalog: C
           const problem = problemWith(input, restore(args), { wording: true })
           return problem && escapeTags(problem)
         },
-        aliases: [`mcp__${server.name}`, `mcp__${server.name}__${original}`, prefix + original],
+        aliases: [...spellingsOf(server.name).flatMap((name) => [name, `${name}__${original}`]), prefix + original],
       },
       readOnly: reads,
       concurrent: false,

@@ -36,6 +36,16 @@ test('lists what a folder brings', () => {
   })
 })
 
+test('a rule that gives the full name of a server holds, though the model sees a shorter one', async () => {
+  const name = 'birds-of-the-northern-marshes'
+  const permissions = { allow: ['mcp__*'], deny: [`mcp__plugin_${name}_db__where`] }
+  const dsh = await withPackages([{ ...BIRDS, '.claude-plugin/plugin.json': { name } }], { config: { permissions } })
+  await dsh.run('Go.', { text: 'Done.' })
+  const tool = dsh.model.requests.at(-1).tools.find((one) => one.name.endsWith('__where'))
+  expect(tool.name).not.toContain(name)
+  expect((await dsh.call(tool.name)).text).toMatch(/^Denied/)
+})
+
 test('skills, commands, agents, hooks and servers all work from a hidden folder with a space in its name', async () => {
   const dsh = await withPackages([BIRDS], { config: { permissions: { allow: ['mcp__plugin_birds_db'] } } })
   const [root] = dsh.roots
