@@ -204,6 +204,7 @@ export class Instance implements Confined {
       await this.track(() => connection.request('start', params, { seconds: START_SECONDS }))
       await this.registrations.endRound()
       this.hasRun = true
+      ctx.ui.refresh(agent)
       return connection
     } catch (error) {
       connection.end(`it did not start: ${DshError.describe(error)}`)

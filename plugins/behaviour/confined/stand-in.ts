@@ -70,6 +70,13 @@ async function runForEachAgent(ctx: Host, source: Source, strict: boolean): Prom
   }
 
   ctx.on('agent/prepare', prepare)
+  // Somebody is looking at the session, so its statuses and keys are wanted before the first turn.
+  ctx.on('control/status', (agent) => {
+    if (instances.has(agent)) return
+    const isOpen = (): boolean => ctx.get('agents')?.get(agent.id) === agent
+    const show = async () => (await ctx.serial('control/attended', agent.id, true)) && isOpen() && prepare(agent)
+    show().catch(ctx.logger.error)
+  })
   // A turn's first input comes before `agent/prepare`, and this dispatch does not reach listeners that are added in it.
   ctx.on('agent/input', async (step, input) => {
     if (instances.get(step.agent)?.ready) return

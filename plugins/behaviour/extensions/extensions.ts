@@ -1,7 +1,9 @@
 import { definePlugin } from 'dsh'
+import type { Agent } from '../../core/agent/contract.ts'
 import { Consent } from './consent.ts'
 import { Mounts } from './mounts.ts'
 import { registerReference } from './reference.ts'
+import { stateOf } from './state.ts'
 import { registerSave } from './tool-save.ts'
 import { registerTest } from './tool-test.ts'
 import { registerTools } from './tools.ts'
@@ -37,15 +39,29 @@ export default definePlugin({
     registerTest(ctx, mounts)
     registerSave(ctx, consent)
 
-    // Not at `agent/open`: a command that only answers a question opens the session too, and must evaluate nothing.
-    ctx.on('agent/prepare', (agent, acting) => {
+    function prepare(agent: Agent, acting: boolean): Promise<void> | undefined {
       if (!mounts.stale(agent)) return
       if (acting) return mounts.reconcile(agent)
       // A running turn does this at its next action, and maintenance would wait for the whole turn.
       const { turn } = agent.session.state
       const working = agent.busy && turn && !turn.end && !turn.suspended
       if (!working) return agent.runMaintenance(() => mounts.reconcile(agent))
-    })
+    }
+    // Not at `agent/open`: a command that only answers a question opens the session too, and must evaluate nothing.
+    ctx.on('agent/prepare', prepare)
+    // Somebody is looking at the session, and wants its panels. Code for the host still waits until it is needed.
+    const shown = new WeakSet<object>()
+    async function show(agent: Agent): Promise<void> {
+      const { extensions, stamp } = stateOf(agent)
+      if ([...extensions.values()].some(({ running }) => running && !running.confined)) return
+      if (!(await ctx.serial('control/attended', agent.id, true)) || shown.has(stamp)) return
+      shown.add(stamp)
+      await prepare(agent, false)
+    }
+    ctx.on(
+      'control/status',
+      (agent) => void (!agent.busy && mounts.stale(agent) && show(agent).catch(ctx.logger.debug)),
+    )
     ctx.on('confined/owner', (scope, row) => mounts.ownerOf(scope, row))
     ctx.on('confined/abandoned', (agent, row, why) => mounts.abandon(agent, row, why))
     // The session's copy holds the names that the project's copy is about to register.

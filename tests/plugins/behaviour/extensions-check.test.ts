@@ -297,6 +297,12 @@ describe('a source that works is left alone', () => {
       tool('execute: ({ path }) => path.trim()', 'Schema.object({ path: Schema.string() })'),
       /'path' is possibly 'undefined'/,
     ],
+    ['an object that grows', plugin('let state = { all: [1] }; const { all, from } = state'), /'from' does not exist/],
+    [
+      'a list of pairs',
+      plugin("for (const [name, width] of [['a', 1], ['b', 2]]) 'x'.repeat(width)"),
+      /not assignable to .*'number'/,
+    ],
     ['a tool with no description', withParameters(PATH).replace("description: '', ", ''), /'description' is missing/],
     ['an optional service', plugin("ctx.get('tool')"), /did you mean "tools"/],
     ['a type that is not there', plugin('let agent: Agent'), /Cannot find name 'Agent'/],

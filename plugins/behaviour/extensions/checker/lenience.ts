@@ -84,6 +84,21 @@ const assigns = (node: ts.Node, property: string): boolean =>
   ts.isPropertyAccessExpression(node.left) &&
   node.left.name.text === property
 
+/** The fault lies in the type that was inferred for a value of the source's own, which plain JavaScript may outgrow. */
+export function isDoubtful(compiled: Compiled, { code }: ts.Diagnostic, node: ts.Node): boolean {
+  const { checker } = compiled
+  // A near miss has another code.
+  if (code === 2339) {
+    const owner = ownerOf(compiled, node)
+    const isLiteral = ({ symbol }: ts.Type): boolean =>
+      Boolean(symbol?.declarations?.some((one) => ts.isObjectLiteralExpression(one) && one.properties.length > 0))
+    return Boolean(owner && membersOf(owner).every(isLiteral))
+  }
+  // A list of pairs is taken for lists of either part.
+  const declared = code === 2345 ? checker.getSymbolAtLocation(node)?.valueDeclaration : undefined
+  return Boolean(declared && ts.isArrayBindingPattern(declared.parent) && checker.getTypeAtLocation(node).isUnion())
+}
+
 /** Types are erased, so a fault in one cannot fail at run time. */
 export const isErased = (node: ts.Node): boolean =>
   Boolean(

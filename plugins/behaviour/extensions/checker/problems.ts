@@ -1,7 +1,7 @@
 // Finds what is wrong with an extension's types. It only reads the source, and runs none of it.
 import { ts } from '@ts-morph/common'
 import type { Job, Problem } from './job.ts'
-import { isErased, isHarmless, nodeOf } from './lenience.ts'
+import { isDoubtful, isErased, isHarmless, nodeOf } from './lenience.ts'
 import { checkNext, listenersIn } from './listeners.ts'
 import { describe, linesOf, signatureOf } from './messages.ts'
 import { checkInjects, checkNames, mentionsIn } from './names.ts'
@@ -50,7 +50,10 @@ export function findProblems(library: Library, { source, foreign }: Job): Proble
       ...described,
       line: lineOf(file, wrongReturn(compiled, node)?.getStart() ?? start),
       warning:
-        isErased(node) || NO_DESCRIPTION.test(cause) || !(cause.startsWith("Type 'Promise<") || isCertain(diagnostic)),
+        isErased(node) ||
+        isDoubtful(compiled, diagnostic, node) ||
+        NO_DESCRIPTION.test(cause) ||
+        !(cause.startsWith("Type 'Promise<") || isCertain(diagnostic)),
       declarations: [...(listener ? signatureOf(compiled, listener.declaration) : []), ...declarations],
     })
   }
