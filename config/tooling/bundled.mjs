@@ -15,6 +15,7 @@ export const ON_DEMAND = [
   '@jridgewell/sourcemap-codec',
   '@modelcontextprotocol/client',
   '@smithy/core',
+  '@xterm/headless',
   'acorn',
   'aws4fetch',
   'chokidar',

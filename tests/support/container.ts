@@ -9,7 +9,7 @@ export const hasPodman = process.platform === 'linux' && spawnSync('podman', ['-
 
 const PROGRAMS =
   `bash base64 cat chmod cp cut dd env git head mktemp install ln ls mkdir mkfifo mv perl printenv readlink realpath
-  rm seq setsid sleep stat tee touch uname yes`.split(/\s+/)
+  rm seq setsid sleep stat stty tee touch uname yes`.split(/\s+/)
 
 const sh = (script, ...args) => execFileSync('bash', ['-c', script, 'bash', ...args], { encoding: 'utf8' })
 
@@ -17,9 +17,9 @@ function makeRoot(root) {
   const programs = sh('PATH=/usr/bin:/bin; type -P "$@"', ...PROGRAMS)
     .trim()
     .split('\n')
-  const modules = sh(`/usr/bin/perl -MSocket -e 'print join "\\n", values %INC, @DynaLoader::dl_shared_objects'`).split(
-    '\n',
-  )
+  const modules = sh(
+    `/usr/bin/perl -MSocket -MPOSIX -e 'print join "\\n", values %INC, @DynaLoader::dl_shared_objects'`,
+  ).split('\n')
   const libraries = sh('ldd "$@"', ...programs).match(/\/\S+(?= \(0x)/g)
   for (const file of new Set([...programs, ...modules, ...libraries])) {
     mkdirSync(join(root, dirname(file)), { recursive: true })

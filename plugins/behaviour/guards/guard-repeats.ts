@@ -2,6 +2,8 @@ import { definePlugin, Schema } from 'dsh'
 import { recentSteps, warnModelOnce, type StepRecord } from './recent-steps.ts'
 
 const LONGEST_CYCLE = 6
+/** A round that takes less has waited for nothing. */
+const SHORTEST_WAIT_MS = 100
 
 /** The cycle that the steps end in, and how many times it has gone round with the same calls and the same results. */
 function findCycle(steps: readonly StepRecord[]): { rounds: number; steps: StepRecord[] } {
@@ -16,7 +18,7 @@ function findCycle(steps: readonly StepRecord[]): { rounds: number; steps: StepR
   return best
 }
 
-/** Stops a model that goes round in circles. A call whose result changes, or that follows new work, is no repeat. */
+/** Stops a model that goes round in circles. A new result, new work or a wait for a running job is no repeat. */
 export default definePlugin({
   name: 'guard-repeats',
   Config: Schema.object({
@@ -27,9 +29,12 @@ export default definePlugin({
     ctx.on('agent/pre-step', (step, next) => {
       const { rounds, steps } = findCycle(step.agent.session.project(recentSteps).steps)
       if (rounds < Math.min(warnAt, stopAt)) return next()
+      const polls = steps.some(({ pending }) => pending)
+      if (polls && steps.reduce((ms, one) => ms + one.ms, 0) >= rounds * SHORTEST_WAIT_MS) return next()
       const names = [...new Set(steps.map((one) => one.names))].join(', ')
       const what = `the same calls (${names}) ${rounds} times with the same results`
-      const warning = `You have repeated ${what}. Try another way, or say what blocks you; if you keep repeating them, the turn will be stopped.`
+      const advice = polls ? 'To wait for a job, give wait' : 'Try another way, or say what blocks you'
+      const warning = `You have repeated ${what}. ${advice}; if you keep repeating them, the turn will be stopped.`
       const warned = warnModelOnce(ctx, step, steps[0]!.seq, warning)
       return warned && rounds >= stopAt ? { stop: `the model repeated ${what}`, code: 'loop' } : next()
     })

@@ -14,6 +14,10 @@ export interface StepRecord {
   results: string
   /** Every call failed. */
   failed: boolean
+  /** A call looked at work that is still going on, such as a job. */
+  pending: boolean
+  /** How long the calls took. */
+  ms: number
 }
 
 interface RecentSteps {
@@ -24,8 +28,8 @@ interface RecentSteps {
 
 const KEPT_STEPS = 200
 
-/** A test that ends the same way still takes a different time each run. */
-const DURATION = /\b[\d.]{1,20} ?m?s\b|duration_ms:? [\d.]+|\bStart at +[\d:]+/g
+/** A test that ends the same way still takes a different time each run, and a job's clock always moves. */
+const DURATION = /\b[\d.]{1,20} ?m?s\b|\brunning for \d+:\d\d|duration_ms:? [\d.]+|\bStart at +[\d:]+/g
 
 const sorted = (_: string, value: unknown): unknown =>
   isObject(value) ? Object.fromEntries(Object.entries(value).toSorted(([a], [b]) => (a < b ? -1 : 1))) : value
@@ -44,7 +48,10 @@ export const recentSteps: Projection<RecentSteps> = {
         calls.map(({ name, args }) => [name, args]),
         sorted,
       )
-      if (state.steps.push({ seq, calls: signature, names, results: '', failed: true }) > KEPT_STEPS)
+      if (
+        state.steps.push({ seq, calls: signature, names, results: '', failed: true, pending: false, ms: 0 }) >
+        KEPT_STEPS
+      )
         state.steps.shift()
     }
     const last = state.steps.at(-1)
@@ -52,6 +59,8 @@ export const recentSteps: Projection<RecentSteps> = {
     for (const block of data.content)
       last.results += block.type === 'text' ? block.text.replaceAll(DURATION, '') : block.blob
     last.failed &&= data.isError
+    last.pending ||= data.meta?.pending === true
+    last.ms += data.ms ?? 0
   },
 }
 

@@ -54,8 +54,8 @@ export default definePlugin({
       const result = await next()
       const { command, escalate } = accessOf(call)
       // A program that made the call gets the output as it is.
-      if (command === undefined || escalate?.to === 'full' || asked.has(call) || (call.parent && !result.isError))
-        return result
+      const forProgram = call.parent && !result.isError && call.parent.tool.name !== 'job'
+      if (command === undefined || escalate?.to === 'full' || asked.has(call) || forProgram) return result
       const boundary = policy.boundary(call.agent)
       if (boundary.mode === 'danger-full-access') return result
       const network = boundary.network || Boolean(escalate)

@@ -152,3 +152,12 @@ export function layOut(boundary: Boundary, tracked: (paths: readonly string[]) =
   const sorted = [...mounts.values()].sort((a, b) => a.path.length - b.path.length)
   return { mounts: sorted, unmounted, unreadable: covered.length ? tracked(covered) : [] }
 }
+
+/** Whether `old` allows anything that `next` does not. */
+export function isWider(old: Boundary, next: Boundary): boolean {
+  if (next.mode === 'danger-full-access') return false
+  const [before, after] = [zonesOf(old), zonesOf(next)]
+  const rank = (zones: typeof before, path: string): number =>
+    ['hide', 'read', 'write'].indexOf(zoneAt(zones, path)?.[1] ?? 'read')
+  return (old.network && !next.network) || [...before, ...after].some(([at]) => rank(before, at) > rank(after, at))
+}

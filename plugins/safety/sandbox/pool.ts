@@ -7,7 +7,7 @@ import type { Agent } from '../../core/agent/contract.ts'
 import type { Boundary } from '../permission/contract.ts'
 import type { Environment, ShellProcess } from '../../workspace/shell/contract.ts'
 import type { SandboxRequest } from './contract.ts'
-import { zoneAt, zonesOf } from './layout.ts'
+import { isWider } from './layout.ts'
 import { SharedSandbox, type Backend, type Owner } from './shared-sandbox.ts'
 
 const CHECK_MS = 250
@@ -221,12 +221,4 @@ export class SandboxPool implements Owner {
 function fixedPart(boundary: Boundary, remounts: boolean): unknown[] {
   const { mode, network, writable, tmp, cache } = boundary
   return [mode, network, writable, tmp, cache, remounts || [boundary.protected, boundary.hidden]]
-}
-
-function isWider(old: Boundary, next: Boundary): boolean {
-  if (next.mode === 'danger-full-access') return false
-  const [before, after] = [zonesOf(old), zonesOf(next)]
-  const rank = (zones: typeof before, path: string): number =>
-    ['hide', 'read', 'write'].indexOf(zoneAt(zones, path)?.[1] ?? 'read')
-  return (old.network && !next.network) || [...before, ...after].some(([at]) => rank(before, at) > rank(after, at))
 }

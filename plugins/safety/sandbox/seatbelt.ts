@@ -29,6 +29,8 @@ const BASE = [
   `(deny file-read-data ${TERMINALS})`,
   `(allow file-read-data file-write* (require-all ${TERMINALS} (extension "com.apple.sandbox.pty")))`,
   `(allow file-ioctl ${TERMINALS})`,
+  // A command starts with no controlling terminal, so this can only be one of those.
+  '(allow file-write-data file-ioctl (literal "/dev/tty"))',
   services('system.opendirectoryd.libinfo', 'system.opendirectoryd.membership', 'bsd.dirhelper'),
   services('system.logger', 'logd', 'system.notification_center'),
   // Go and others have the system check certificates, and some programs stop if they cannot read its proxy settings.

@@ -53,7 +53,8 @@ class Spans {
       case 'tool/result':
         // One with no duration was written afterwards, for a call that a crash cut off.
         if (data.ms === undefined) return
-        this.calls.delete(data.id)
+        // The calls that it made have ended with it.
+        for (const id of this.calls.keys()) if (`${id}.`.startsWith(`${data.id}.`)) this.calls.delete(id)
         return this.alive(time)
       case 'question/ask':
         return void (data.live || this.calls.delete(data.call ?? ''))

@@ -24,7 +24,9 @@ function cutShort(events: readonly LogEvent[]): number[] {
   const open = new Map<string, number>()
   for (const { seq, type, data } of events) {
     if (type === 'tool/start' && !data.resumable) open.set(data.id, seq)
-    if (type === 'tool/result' && data.ms !== undefined) open.delete(data.id)
+    // The calls that it made have ended with it.
+    if (type === 'tool/result' && data.ms !== undefined)
+      for (const id of open.keys()) if (`${id}.`.startsWith(`${data.id}.`)) open.delete(id)
     if (type === 'question/ask' && !data.live) open.delete(data.call ?? '')
   }
   return [...open.values()]

@@ -1,10 +1,13 @@
 import { definePlugin, DshError, Schema } from 'dsh'
 import { counted } from '../../lib/text.ts'
-import { countdown } from '../../lib/waits.ts'
 import type { Agent } from '../../core/agent/contract.ts'
+import type { ToolCall, ToolOutput } from '../../core/tools/contract.ts'
 import type { RewindPart } from '../checkpoint/contract.ts'
-import type { LogEvents, Projection } from '../../core/session/contract.ts'
-import type { ShellProcess } from '../shell/contract.ts'
+import { trackChanges } from '../checkpoint/track.ts'
+import type { JobRequest } from './contract.ts'
+import { waiting, type Live } from './live.ts'
+import { pipedOutput } from './output.ts'
+import { describe, label, records, type End, type Entry } from './records.ts'
 import { Unread } from './unread.ts'
 
 const MAX_RUNNING = 16
@@ -12,42 +15,20 @@ const MAX_RUNNING = 16
 const MAX_ENDED = 16
 const UNREAD_CHARACTERS = 200_000
 const NOTICE_CHARACTERS = 1000
+/** How long a terminal has to settle, unless the call says. */
+const SETTLE_SECONDS = 10
 
-type End = LogEvents['job/end']
-type Entry = { id: number; command: string; seq: number; began: number; end?: End }
+const redactorOf =
+  ({ scope }: Agent) =>
+  (text: string): string =>
+    scope.waterfall('kernel/message', () => text)
 
-interface Live {
-  readonly process: ShellProcess
-  readonly unread: Unread
-  /** Resolves once the end is logged. */
-  ended: Promise<void>
-  stopping: boolean
-  /** Calls that will report the end themselves. */
-  watchers: number
-}
-
-/** A process outlives a rewind of the conversation, so this sees every event. */
-const records: Projection<Map<number, Entry>> = {
-  everything: true,
-  init: () => new Map(),
-  apply(all, { seq, type, time, data }) {
-    if (type === 'job/start') all.set(data.id, { ...data, seq, began: time })
-    if (type === 'job/end' && all.has(data.id)) all.get(data.id)!.end = data
-  },
-}
-
-const label = ({ id, command }: Pick<Entry, 'id' | 'command'>): string =>
-  `${id} (${command.replaceAll(/\s+/g, ' ').slice(0, 100).toWellFormed()})`
-
-function stateOf({ began, end }: Entry): string {
-  const seconds = Math.floor((Date.now() - began) / 1000)
-  if (!end) return `has been running for ${Math.floor(seconds / 60)}:${String(seconds % 60).padStart(2, '0')}`
-  if (end.status === 'lost') return 'was lost when dsh stopped; its outcome is unknown'
-  if (end.status === 'stopped') return 'was stopped'
-  return typeof end.exitCode === 'number' ? `exited with code ${end.exitCode}` : 'was killed by a signal'
-}
-
-const describe = (entry: Entry): string => `Job ${label(entry)} ${stateOf(entry)}.`
+/** Redacted before it is cut, since a part of a secret would not be recognised. */
+const tailOf = (agent: Agent, job: Live, length: number): string =>
+  redactorOf(agent)(job.output.peek().slice(-10 * length))
+    .slice(-length)
+    .toWellFormed()
+    .trimEnd()
 
 type LiveJobs = Map<string, Map<number, Live>>
 
@@ -55,7 +36,7 @@ async function killAll(agents: LiveJobs): Promise<void> {
   await Promise.all([...agents.values()].flatMap((jobs) => [...jobs.values()].map((job) => job.process.kill())))
 }
 
-/** Commands that run in the background, and the tool that reads and stops them. */
+/** Commands that run in the background, and the tool that reads them, types into them and stops them. */
 export default definePlugin({
   name: 'jobs',
   inject: ['tools', 'shell', 'commands', 'ui'],
@@ -74,7 +55,7 @@ export default definePlugin({
     function finish(agent: Agent, end: End, job?: Live): void {
       if (agent.session.closed) return
       agent.session.append(ctx, 'job/end', end)
-      const tail = job?.unread.peek(NOTICE_CHARACTERS)
+      const tail = job && tailOf(agent, job, NOTICE_CHARACTERS)
       const notice = describe(agent.session.project(records).get(end.id)!)
       if (!job?.watchers)
         agent.inject(ctx, tail ? `${notice} Its output, as data, ended: ${JSON.stringify(tail)}` : notice)
@@ -94,23 +75,78 @@ export default definePlugin({
       for (const { id } of running(agent)) if (!liveOf(agent).has(id)) finish(agent, { id, status: 'lost' })
     }
 
-    async function read(agent: Agent, id: number, action: (job: Live) => Promise<unknown>): Promise<string> {
+    function find(agent: Agent, id: number): { entry: Entry; job?: Live } {
       reportLost(agent)
-      const record = agent.session.project(records).get(id)
-      if (!record) throw new DshError('no-job', `There is no job ${id}. ${list(agent)}`)
-      const job = liveOf(agent).get(id)
+      const entry = agent.session.project(records).get(id)
+      if (!entry) throw new DshError('no-job', `There is no job ${id}. ${list(agent)}`)
+      return { entry, job: liveOf(agent).get(id) }
+    }
+
+    async function read(agent: Agent, id: number, action: (job: Live) => Promise<unknown>): Promise<ToolOutput> {
+      const { job } = find(agent, id)
       if (job) {
         job.watchers++
         await action(job).finally(() => job.watchers--)
+        job.output.keep()
       }
+      const { entry } = find(agent, id)
+      const prompting = !entry.end && job?.tty?.terminal.prompting
       const output = job ? (await job.unread.take()) || '[No new output]' : '[Its output is no longer kept]'
-      return `${output}\n[${describe(agent.session.project(records).get(id)!)}]`
+      const content = `${output}\n[${describe(entry, prompting ? 'is running, and waits for input' : undefined)}]`
+      return entry.end || prompting ? { content } : { content, meta: { pending: true } }
+    }
+
+    function watch(call: ToolCall, job: Live, seconds: number): Promise<void> {
+      const terminal = job.tty?.terminal
+      const wait = (): Promise<void> => waiting(call, job, seconds, (until, over) => terminal?.settle(until) ?? over)
+      // What was typed is still the turn's work.
+      return seconds && terminal?.working ? trackChanges(call.agent, wait) : wait()
+    }
+
+    async function start(agent: Agent, request: JobRequest, withTerminal = false): Promise<number> {
+      reportLost(agent)
+      if (running(agent).length >= MAX_RUNNING) {
+        throw new DshError('too-many-jobs', `${MAX_RUNNING} jobs are running already; stop one first.`)
+      }
+      const unread = new Unread(UNREAD_CHARACTERS, () => agent.scope.get('spill')?.open(agent))
+      const tty = withTerminal
+        ? await (await import('./typing.ts')).openTerminal(agent, unread, redactorOf(agent))
+        : undefined
+      const output = tty?.terminal ?? pipedOutput(unread)
+      const process = await shell.spawn(agent, {
+        ...request,
+        onOutput: (text) => output.add(text),
+        onTerminal: tty && ((keys) => tty.terminal.attach(keys)),
+      })
+      if (tty && !tty.terminal.attached) {
+        await process.kill()
+        throw new DshError('no-terminal', "This preset's shell has no terminals, so the command was stopped.")
+      }
+      const id = all(agent).length + 1
+      const job: Live = {
+        request,
+        process,
+        unread,
+        output,
+        tty,
+        stopping: false,
+        watchers: 0,
+        ended: Promise.resolve(),
+      }
+      liveOf(agent).set(id, job)
+      agent.session.append(ctx, 'job/start', { id, command: request.command })
+      job.ended = process.exited.then(async ({ code }) => {
+        await output.end()
+        await kernel.settled()
+        finish(agent, job.stopping ? { id, status: 'stopped' } : { id, status: 'exited', exitCode: code }, job)
+      })
+      return id
     }
 
     function list(agent: Agent): string {
       reportLost(agent)
       const recent = all(agent).slice(-MAX_RUNNING - MAX_ENDED)
-      return recent.map(describe).join('\n') || 'No job has been started.'
+      return recent.map((entry) => describe(entry)).join('\n') || 'No job has been started.'
     }
 
     ctx.ui.status('jobs', ({ id, session }) => {
@@ -119,24 +155,17 @@ export default definePlugin({
     })
     ctx.on('control/working', (agent) => running(agent).length > 0 || undefined)
 
+    /** For each `job` call with input, what types it once that has been approved. */
+    const approvals = new WeakMap<ToolCall, (approved: ToolCall) => Promise<ToolOutput>>()
+
     ctx.provide('jobs', {
-      async start(agent, request) {
-        reportLost(agent)
-        if (running(agent).length >= MAX_RUNNING) {
-          throw new DshError('too-many-jobs', `${MAX_RUNNING} jobs are running already; stop one first.`)
-        }
-        const unread = new Unread(UNREAD_CHARACTERS, () => agent.scope.get('spill')?.open(agent))
-        const process = await shell.spawn(agent, { ...request, onOutput: (text) => unread.add(text) })
-        const id = all(agent).length + 1
-        const job: Live = { process, unread, stopping: false, watchers: 0, ended: Promise.resolve() }
-        liveOf(agent).set(id, job)
-        agent.session.append(ctx, 'job/start', { id, command: request.command })
-        job.ended = process.exited.then(async ({ code }) => {
-          await kernel.settled()
-          finish(agent, job.stopping ? { id, status: 'stopped' } : { id, status: 'exited', exitCode: code }, job)
-        })
-        return id
+      start: (agent, request) => start(agent, request),
+      async startInTerminal(call, request) {
+        const id = await start(call.agent, request, true)
+        const { content } = await read(call.agent, id, (job) => watch(call, job, SETTLE_SECONDS))
+        return { content: `Started job ${id}.\n${String(content)}` }
       },
+      typeApproved: (call) => call.parent && approvals.get(call.parent)?.(call),
     })
 
     ctx.tools.register({
@@ -145,15 +174,33 @@ export default definePlugin({
         "Read a background job's new output, or stop it. With no id, lists jobs. You are told when one ends.",
       parameters: Schema.object({
         id: Schema.natural(),
-        wait: Schema.number().min(0).max(3600).description('Seconds to wait for its end'),
+        input: Schema.string().description(
+          'Keys for a tty job: \\n Enter, \\u0003 Ctrl-C, \\u0004 Ctrl-D, \\u001b[A Up',
+        ),
+        wait: Schema.number().min(0).max(3600).description('Seconds to wait for its end or prompt'),
         stop: Schema.boolean(),
       }),
+      // Input is judged as a call of `bash`. Later calls must see what it did.
       readOnly: true,
+      concurrent: false,
       timeout: 0,
-      summary: ({ id, stop: stopping }) => (id === undefined ? '' : `${stopping ? 'stop ' : ''}${id}`),
-      execute({ id, wait = 0, stop: stopping }, { agent, signal }) {
+      summary: ({ id, input, stop: stopping }) =>
+        id === undefined ? '' : `${stopping ? 'stop ' : ''}${id}${input ? ` ${JSON.stringify(input)}` : ''}`,
+      async execute({ id, input, wait, stop: stopping }, call) {
+        const { agent } = call
+        if (input && (id === undefined || stopping))
+          throw new DshError('bad-arguments', `Send input with the job's id, and without stop. ${list(agent)}`)
         if (id === undefined) return list(agent)
-        return read(agent, id, (job) => (stopping ? stop(job) : waitFor(agent, job.ended, wait, signal)))
+        if (!input) return read(agent, id, (job) => (stopping ? stop(job) : watch(call, job, wait ?? 0)))
+        const { typeInto } = await import('./typing.ts')
+        return typeInto(call, input, wait || SETTLE_SECONDS, {
+          find: () => find(agent, id),
+          read: (action) => (agent.session.append(ctx, 'job/input', { id }), read(agent, id, action)),
+          judge: (args, type) => (
+            approvals.set(call, type),
+            ctx.tools.runNested(call, { id: `${call.id}.1`, name: 'bash', args })
+          ),
+        })
       },
     })
     ctx.commands.register({
@@ -167,7 +214,7 @@ export default definePlugin({
         const usage = 'there is no such job in this run; give an id, or "stop" and an id'
         if (!job) throw new DshError('usage', `${usage}\n${list(agent)}`)
         if (verb) await stop(job)
-        return `${job.unread.peek(4000)}\n${describe(agent.session.project(records).get(Number(id))!)}`.trimStart()
+        return `${tailOf(agent, job, 4000)}\n${describe(agent.session.project(records).get(Number(id))!)}`.trimStart()
       },
     })
 
@@ -188,19 +235,27 @@ export default definePlugin({
           return job ? { job, name: `job ${label(entry)}` } : []
         })
       })
+      const typedInto = work.flatMap(({ events }) =>
+        events.flatMap(({ type, data }) => (type === 'job/input' ? data.id : [])),
+      )
       // The rewind tells the model, if it still knows of the job.
       const stopQuietly = (job: Live): Promise<void> => (job.watchers++, stop(job).finally(() => job.watchers--))
       const part: RewindPart = {
         name: 'Jobs',
         changes: started.map(({ name }) => `stop ${name}`),
-        stays: (undo?.Jobs ?? []).flat().map((name) => `${String(name)} was stopped, and is not started again`),
+        stays: [
+          ...[...new Set(typedInto)].map((id) => `what input to job ${id} did, other than to files`),
+          ...(undo?.Jobs ?? []).flat().map((name) => `${String(name)} was stopped, and is not started again`),
+        ],
         saved: started.length ? started.map(({ name }) => name) : undefined,
         before: async () => void (await Promise.all(started.map(({ job }) => stopQuietly(job)))),
       }
       return [...(await next()), part]
     })
     ctx.on('context/keep', async (agent, next) => {
-      const text = running(agent).map(describe).join('\n')
+      const text = running(agent)
+        .map((entry) => describe(entry))
+        .join('\n')
       return [...(await next()), ...(text ? [{ title: 'Background jobs', text }] : [])]
     })
     ctx.on(
@@ -214,12 +269,3 @@ export default definePlugin({
     )
   },
 })
-
-function waitFor(agent: Agent, ended: Promise<void>, seconds: number, signal: AbortSignal): Promise<void> {
-  return new Promise((resolve) => {
-    const done = (): void => (stopClock(), signal.removeEventListener('abort', done), resolve())
-    const stopClock = countdown(seconds * 1000, done, () => agent.scope.get('approval')?.waiting(agent) ?? false)
-    signal.addEventListener('abort', done)
-    void ended.then(done)
-  })
-}

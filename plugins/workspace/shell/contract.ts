@@ -6,7 +6,7 @@ import type { Agent } from '../../core/agent/contract.ts'
 export type Environment = Readonly<Record<string, string | undefined>>
 
 export interface ShellRequest {
-  /** Run by a fresh bash in the workspace, with nothing on stdin and no terminal. */
+  /** Run by a fresh bash in the workspace, with nothing on stdin, unless it has a terminal. */
   command: string
   /** Laid over the provider's own environment. `undefined` removes a variable. */
   env?: Environment
@@ -20,6 +20,11 @@ export interface ShellRequest {
   escalate?: 'network' | 'full'
   /** For a program that dsh talks to. It is called before the command starts. */
   onChannel?(channel: Channel): void
+  /**
+   * Gives the command a terminal of its own, in place of a channel, and is called with its keyboard before it starts.
+   * The output is then what the terminal is sent, with the reports that `terminal.ts` describes.
+   */
+  onTerminal?(keys: Writable): void
   /** Rejects with `no-sandbox` rather than run the command unconfined. */
   confinedOnly?: boolean
   /**

@@ -51,7 +51,8 @@ export function hostCommands(ctx: Context): Run {
     }
   }
 
-  return async (agent, request, env, launcher = []) => {
+  return async (agent, given, env, launcher = []) => {
+    const request = given.onTerminal ? (await import('./terminal.ts')).inTerminal(given) : given
     const { child, leader, outputs } = await start(agent, request, env, launcher)
     const started = { agent: agent.id, leader, outputs }
     reaper.add(started)

@@ -29,7 +29,7 @@ export default definePlugin({
     const scratch = new WeakMap<Boundary, Environment>()
 
     const shell = withSpawnEvent(async (agent, request) => {
-      const { command, onOutput, onChannel, signal, observer } = request
+      const { command, onOutput, onChannel, onTerminal, signal, observer } = request
       const allowed = policy.boundary(agent)
       const given = observer && (await sandbox.status()).works ? observerBoundary(allowed, agent.cwd) : allowed
       const boundary = observer ? given : escalated(given, request.escalate)
@@ -74,9 +74,9 @@ export default definePlugin({
           return { code: (await running.exited).code, output }
         },
       }
-      return agent.scope.waterfall('sandbox/command', agent, confined, () =>
-        start({ command, onOutput, onChannel, signal }, confined.boundary),
-      )
+      let own: ShellRequest = { command, onOutput, onChannel, signal }
+      if (onTerminal) own = (await import('./terminal.ts')).inTerminal({ ...own, onTerminal })
+      return agent.scope.waterfall('sandbox/command', agent, confined, () => start(own, confined.boundary))
     })
     ctx.provide('shell', {
       ...shell,

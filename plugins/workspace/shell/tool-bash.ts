@@ -25,6 +25,24 @@ const UNATTENDED: Environment = {
   FORCE_COLOR: undefined,
 }
 
+/** In a terminal the model is there to answer. Nothing may lead to the user's terminal, editor or history. */
+const IN_TERMINAL: Environment = {
+  ...UNATTENDED,
+  EDITOR: 'vi',
+  VISUAL: 'vi',
+  GIT_EDITOR: 'vi',
+  GIT_SEQUENCE_EDITOR: 'vi',
+  GIT_TERMINAL_PROMPT: undefined,
+  DEBIAN_FRONTEND: 'teletype',
+  TERM: 'xterm-256color',
+  COLUMNS: undefined,
+  LINES: undefined,
+  GPG_TTY: undefined,
+  SSH_TTY: undefined,
+  HISTFILE: '',
+  NODE_REPL_HISTORY: '',
+}
+
 const DEFAULT_SECONDS = 120
 /** Names the call in its processes' environment, by which a rewind finds those that it left running. */
 const CALL_VARIABLE = 'DSH_CALL'
@@ -35,11 +53,12 @@ export default definePlugin({
   name: 'tool-bash',
   inject: ['tools', 'shell'],
   Config: Schema.object({
-    background: Schema.boolean().default(false).description('Offer `background`, which needs the row `jobs`.'),
+    background: Schema.boolean().default(false).description('Offer `background` and `tty`, which need the row `jobs`.'),
   }),
   apply(ctx, config) {
     const { shell } = ctx
     const inBackground = Schema.boolean().description('Return a job id at once; no timeout')
+    const inTerminal = Schema.boolean().description('Start a job in a terminal, to type into: REPL, debugger, prompts')
     ctx.tools.register({
       name: 'bash',
       description:
@@ -49,6 +68,9 @@ export default definePlugin({
         command: Schema.string().required(),
         timeout: Schema.number().min(0).default(DEFAULT_SECONDS).description('Seconds'),
         background: config.background ? inBackground : inBackground.hidden(),
+        tty: config.background ? inTerminal : inTerminal.hidden(),
+        // What is typed into a job is judged as a call of this tool, with the job's id here.
+        job: Schema.natural().hidden(),
         escalate: Schema.union(['network', 'full']).description('If the sandbox blocks it; asks the user'),
         reason: Schema.string().description('For escalate'),
       }),
@@ -57,11 +79,16 @@ export default definePlugin({
         escalate ? { command, escalate: { to: escalate, reason } } : { command },
       kind: 'execute',
       summary: ({ command }) => command,
-      async execute({ command, timeout, background, escalate }, call) {
-        if (!background) return run(shell, call, { command, escalate }, timeout || DEFAULT_SECONDS)
+      async execute({ command, timeout, background, tty, job, escalate }, call) {
+        // A hook that rewrites the arguments may have dropped `job`.
+        const typed = call.parent && call.agent.scope.get('jobs')?.typeApproved(call)
+        if (typed) return typed
+        if (job !== undefined) throw new DshError('bad-arguments', 'To type into a job, call job with id and input.')
+        if (!background && !tty) return run(shell, call, { command, escalate }, timeout || DEFAULT_SECONDS)
         const jobs = call.agent.scope.get('jobs')
         if (!jobs)
           throw new DshError('no-jobs', 'This preset has no background jobs; end the command with "> FILE 2>&1 &".')
+        if (tty) return jobs.startInTerminal(call, { command, escalate, env: IN_TERMINAL })
         return `Started job ${await jobs.start(call.agent, { command, escalate, env: UNATTENDED })}.`
       },
     })

@@ -1,13 +1,10 @@
-import { plainOutput } from '../../lib/text.ts'
 import type { Spool } from '../../core/tools/contract.ts'
+import { Frames } from './frames.ts'
 
 /** Characters of each end of the output that stay in memory. */
 const KEPT = 2_000_000
 /** Characters kept of each end of binary output. */
 const KEPT_OF_BINARY = 1000
-
-/** The start of an escape sequence or of a CRLF, whose end may be in the next chunk. */
-const UNFINISHED = /(?:\x1b(?:\[[0-?]*[ -/]*|\][^\x07\x1b\n]*\x1b?|[ -/]*)|\r)$/
 
 const splitsPair = (text: string, at: number): boolean => (text.codePointAt(at - 1) ?? 0) > 0xffff
 
@@ -17,24 +14,27 @@ export class Transcript {
   private readonly tail: string[] = []
   private tailLength = 0
   private droppedBytes = 0
-  private held = ''
+  private shown = 0
   private spool?: Spool
+  private readonly frames = new Frames(
+    (text) => this.keep(text),
+    (text) => this.showLive(text),
+  )
 
-  /** `show` gets the text as it comes, until the head is full: a front end must not be flooded either. */
+  /** `show` gets the text as it comes, up to a limit: a front end must not be flooded either. */
   constructor(
     private readonly show: (text: string) => void,
     private readonly openSpool?: () => Spool | undefined,
   ) {}
 
   add(chunk: string): void {
-    const text = this.held + chunk
-    this.held = UNFINISHED.exec(text.slice(-512))?.[0] ?? ''
-    this.keep(plainOutput(text.slice(0, text.length - this.held.length)))
+    this.frames.add(chunk)
   }
 
   /** A program gets all that memory holds, and the model as much as a result may. */
   async finish(forProgram = false): Promise<string> {
-    this.keep(plainOutput(this.held))
+    this.frames.flush()
+    this.keep(this.frames.view())
     const { head, droppedBytes } = this
     const tail = this.tail.join('')
     const text = head + tail
@@ -51,11 +51,16 @@ export class Transcript {
     return `${text.slice(0, ends[0])}\n[${notice}${saved ? ` ${saved.whereabouts} ` : ''}]\n${text.slice(ends[1])}`
   }
 
+  private showLive(text: string): void {
+    if (this.shown >= KEPT) return
+    this.shown += text.length
+    this.show(this.shown < KEPT ? text : `${text}\n[further output is not shown live]\n`)
+  }
+
   private keep(text: string): void {
     if (!text) return
     if (this.head.length < KEPT) {
       this.head += text
-      this.show(this.head.length < KEPT ? text : `${text}\n[further output is not shown live]\n`)
       return
     }
     this.tail.push(text)

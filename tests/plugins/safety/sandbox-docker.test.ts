@@ -4,6 +4,7 @@ import { startCli } from '../../support/cli.ts'
 import { fsConformance } from '../../support/conformance/fs.ts'
 import { sandboxConformance, SERVE } from '../../support/conformance/sandbox.ts'
 import { runCommand, shellConformance } from '../../support/conformance/shell.ts'
+import { terminalConformance } from '../../support/conformance/terminal.ts'
 import { sandboxFolders, startWorld } from '../../support/conformance/world.ts'
 import { hasPodman, IMAGE, startPodman } from '../../support/container.ts'
 import { startOutside } from '../../support/outside.ts'
@@ -27,6 +28,9 @@ describe.skipIf(!hasPodman && !process.env.CI)('--runtime docker (needs podman)'
   })
   describe('shell', () => {
     shellConformance(start)
+  })
+  describe('terminal', () => {
+    terminalConformance(start)
   })
   describe('fs', () => {
     fsConformance(start)

@@ -95,3 +95,31 @@ test('/jobs shows output as plain text, with the state on a line of its own', as
   const { said } = await dsh.ctx.get('control').send(dsh.agent.id, '/jobs 1')
   expect(said.text).toMatch(/^50%\nJob 1 /)
 })
+
+test('input that cannot be typed gets an error that says what to send', async () => {
+  const dsh = await startDsh()
+  await dsh.call(...background('sleep 60'))
+  await dsh.call('bash', { command: 'true', tty: true })
+  const errors = [
+    [{ id: 1, input: 'y\n' }, /no terminal.*tty: true/],
+    [{ id: 2, input: 'y\n' }, /exited with code 0.*tty: true/],
+    [{ input: 'y\n' }, /with the job's id/],
+  ]
+  for (const [args, text] of errors)
+    expect(await dsh.call('job', args)).toMatchObject({ isError: true, text: expect.stringMatching(text) })
+  expect((await dsh.call('bash', { command: 'echo', job: 1 })).text).toContain('call job with id and input')
+})
+
+test('waiting for a quiet job is no loop, but asking an ended one or one at a prompt is', async () => {
+  const dsh = await startDsh()
+  const repeat = async (...calls) =>
+    (await dsh.run('Go.', ...Array.from({ length: 6 }, () => ({ calls })), { text: 'Done.' })).status
+  await dsh.call(...background('sleep 600'))
+  await dsh.call('bash', { command: 'while read -p "> "; do :; done', tty: true })
+  expect(await repeat(['job', { id: 1, wait: 0.12 }])).toBe('completed')
+  expect(await repeat(['bash', { command: 'sleep .12' }], ['job', { id: 1 }])).toBe('completed')
+  expect(await repeat(['job', { id: 2, wait: 0.12 }])).toBe('stopped')
+  expect(await repeat(['job', { id: 2, input: 'y\n' }])).toBe('stopped')
+  await dsh.call('job', { id: 1, stop: true })
+  expect(await repeat(['job', { id: 1, wait: 1 }])).toBe('stopped')
+})

@@ -118,7 +118,7 @@ describe('bash', () => {
       const transcript = new Transcript((text) => (shown += text))
       transcript.add(raw.slice(0, at))
       transcript.add(raw.slice(at))
-      expect([await transcript.finish(), shown]).toEqual(Array(2).fill('red\nlink 1%\n2%\ufffd'))
+      expect([await transcript.finish(), shown]).toEqual(['red\n2%\ufffdk 1%', 'red\nlink 1%\n2%\ufffd'])
     }
   })
 
