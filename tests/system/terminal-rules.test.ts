@@ -29,7 +29,7 @@ async function start(config = {}, files = HIDDEN_SHELL) {
 test('a deny rule holds in a shell, for a line in parts and for one that keys have edited', async () => {
   const dsh = await start({ permissions: { approval: 'suspend', deny: ['Bash(touch *)'] } })
   dsh.review.answer = true
-  await inTerminal(dsh, 'bash --norc')
+  await inTerminal(dsh, 'bash --norc -o emacs')
   Object.assign(dsh.review, { answer: false, asked: [] })
   expect((await typeInto(dsh, 'echo $((6 * 7))\n')).text).toContain('\n42\n')
   expect((await typeInto(dsh, 'echo; touch a\r')).text).toContain('matches the deny rule Bash(touch *)')

@@ -7,6 +7,8 @@ import type { Boundary } from '../../safety/permission/contract.ts'
 import { isWider } from '../../safety/sandbox/layout.ts'
 
 const SHELLS = /^((ba|da|z|k|a|fi|t?c)?sh|nu|pwsh)$/
+/** With these, a shell's last word need not be a script. */
+const SHELL_OPTIONS = /^([-+][a-z]*[iso][a-z]*|--rcfile|--init-file)$/i
 /** These give a shell too, unless they are told what to run. */
 const OPENS_SHELL = /^(ssh|su|tmux|screen|script|nix-shell)$/
 /** Keys such as Tab, Backspace and the arrows, and history expansion: only the shell knows what line they make. */
@@ -59,7 +61,8 @@ async function isShell({ scope, cwd }: Agent, command: string): Promise<boolean>
   return parts.some(({ words }) => {
     const names = words.map((word) => basename(word))
     const [first = '', last = ''] = [names[0], names.findLast((name) => !name.startsWith('-'))]
-    return OPENS_SHELL.test(first) || SHELLS.test(last)
+    const interactive = SHELLS.test(first) && words.some((word) => SHELL_OPTIONS.test(word))
+    return interactive || OPENS_SHELL.test(first) || SHELLS.test(last)
   })
 }
 

@@ -7,6 +7,7 @@ import { runCommand, shellConformance } from '../../support/conformance/shell.ts
 import { terminalConformance } from '../../support/conformance/terminal.ts'
 import { sandboxFolders, startWorld } from '../../support/conformance/world.ts'
 import { hasPodman, IMAGE, startPodman } from '../../support/container.ts'
+import { startDsh } from '../../support/harness.ts'
 import { startOutside } from '../../support/outside.ts'
 import { gitWorld } from '../../support/git-world.ts'
 
@@ -29,8 +30,9 @@ describe.skipIf(!hasPodman && !process.env.CI)('--runtime docker (needs podman)'
   describe('shell', () => {
     shellConformance(start)
   })
-  describe('terminal', () => {
-    terminalConformance(start)
+  describe.each(['podman-checked', 'podman-vm'])('terminal, through %s', (engine) => {
+    const config = { plugins: { sandbox: { config: { image: IMAGE, engine } } } }
+    terminalConformance(() => startDsh({ flags: { runtime: 'docker' }, env: { PATH: podman.path }, config }))
   })
   describe('fs', () => {
     fsConformance(start)
