@@ -22,6 +22,7 @@ plugins:
   skills: true
   commands-markdown: true
   memory: true
+  git-state: true
   prune: true
   compaction: true
   tool-recall: true

@@ -91,6 +91,32 @@ export function runGitSync(
   return { code: status, out: stdout?.toString() ?? '' }
 }
 
+/** Runs git with each configured filter emptied. `-c` works in every version, but cannot name a key that has an `=`. */
+const WITHOUT_FILTERS = `set -f; IFS='
+'
+keys=$(git config --name-only --get-regexp '^filter\\.') || [ $? = 1 ] || exit
+for key in $keys; do
+  case $key in *=*) exit 1; esac
+  set -- -c "$key=" "$@"
+done
+exec git -c core.fsmonitor= "$@"`
+
+/**
+ * For one subcommand that only reads, where time counts. `Git.open` would start two processes from this one, and each
+ * start holds up the main thread. Undefined if git fails or takes too long.
+ */
+export async function readWithGit(
+  kernel: Kernel,
+  { tree, gitDir }: GitPlace,
+  args: readonly string[],
+  limits: Pick<RunOptions, 'timeoutMs' | 'maxBytes'>,
+): Promise<{ out: string; cut: boolean } | undefined> {
+  const env = environment({ ...kernel.env, PATH: safePath(kernel) }, INERT, { GIT_DIR: gitDir, GIT_WORK_TREE: tree })
+  const argv = ['/bin/sh', '-c', WITHOUT_FILTERS, 'git', ...args]
+  const run = await runProgram(argv, { cwd: tree, env, ...limits }).catch(() => undefined)
+  return run?.code === 0 ? { out: run.stdout.toString(), cut: run.dropped.stdout > 0 } : undefined
+}
+
 export class Git {
   /** The configured filters, none of which is run. */
   readonly filters = new Set<string>()

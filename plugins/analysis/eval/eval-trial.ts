@@ -117,6 +117,8 @@ export default definePlugin({
   name: 'eval-trial',
   inject,
   apply(ctx) {
+    // Trials load the machine, and must all be sent the same first request.
+    ctx.on('surroundings/wait', (next) => Math.max(next(), 60))
     ctx.on('control/main', async ({ command }) => {
       if (command !== 'eval-trial') return
       if (!process.connected) throw new DshError('usage', 'eval-trial is started by dsh eval')

@@ -1,6 +1,7 @@
 import { definePlugin, DshError, Schema } from 'dsh'
 import type { Stop } from '../../core/agent/contract.ts'
 import type { Usage } from '../../core/model/contract.ts'
+import { lastUsage } from './last-usage.ts'
 
 /** Stops a turn once it has spent its budget. */
 export default definePlugin({
@@ -16,6 +17,10 @@ export default definePlugin({
     ctx.on('guards/budget', (usage, { model, price }) =>
       price ? check(usage) : { stop: `there is a dollar budget, and ${model} has no known price`, code: 'budget' },
     )
+    ctx.on('guards/remaining', ({ agent, usage }, next) => [
+      ...next(),
+      { unit: 'dollars', max, used: usage.costUsd, perStep: agent.session.project(lastUsage).costUsd },
+    ])
     // Outermost, so that it also sees a fallback model.
     ctx.on(
       'agent/request',

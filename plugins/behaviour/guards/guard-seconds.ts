@@ -40,6 +40,11 @@ export default definePlugin({
     }
 
     ctx.on('agent/pre-step', ({ agent }, next) => (arm(agent) ? next() : { stop: reason, code: 'budget' }))
+    ctx.on('guards/remaining', ({ agent, turn }, next) => {
+      const { turnMs, unconfirmedMs } = agent.session.project(clock)
+      const used = (turnMs + unconfirmedMs) / 1000
+      return [...next(), { unit: 'seconds', max, used, perStep: used / Math.max(turn.steps, 1) }]
+    })
     ctx.on('tools/running', ({ agent }) => void arm(agent))
     ctx.on('agent/turn-pausing', disarm)
     ctx.on('agent/close', disarm)

@@ -9,5 +9,6 @@ export default definePlugin({
     ctx.on('agent/pre-step', ({ turn }, next) =>
       turn.steps < max ? next() : { stop: `reached the limit of ${max} steps`, code: 'budget' },
     )
+    ctx.on('guards/remaining', ({ turn }, next) => [...next(), { unit: 'steps', max, used: turn.steps, perStep: 1 }])
   },
 })

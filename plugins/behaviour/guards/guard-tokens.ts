@@ -2,6 +2,7 @@ import { definePlugin, Schema } from 'dsh'
 import type { Stop } from '../../core/agent/contract.ts'
 import type { Usage } from '../../core/model/contract.ts'
 import { totalTokens } from '../../core/session/usage.ts'
+import { lastUsage } from './last-usage.ts'
 
 /** Stops a turn once it has used its tokens. */
 export default definePlugin({
@@ -15,5 +16,9 @@ export default definePlugin({
     }
     ctx.on('agent/pre-step', ({ usage }, next) => check(usage) ?? next())
     ctx.on('guards/budget', check)
+    ctx.on('guards/remaining', ({ agent, usage }, next) => [
+      ...next(),
+      { unit: 'tokens', max, used: totalTokens(usage), perStep: totalTokens(agent.session.project(lastUsage)) },
+    ])
   },
 })

@@ -21,7 +21,7 @@ export const commandLine: Manifest = {
       name: 'preset',
       value: '<preset>',
       heading: 'The agent',
-      description: 'minimal, standard, code, creator, team, one of your own, or a YAML file',
+      description: 'minimal, standard, code, creator, team, autonomous, one of your own, or a YAML file',
       // A file is made absolute, so that a session finds it again from any folder.
       parse: (name) => (/^[^~].*\.ya?ml$/.test(name) ? resolve(name) : name),
       config: (preset) => ({ preset }),
