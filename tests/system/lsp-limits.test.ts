@@ -25,11 +25,13 @@ test.each(['workspace-write', 'danger-full-access'])(
     const dsh = await startToy({}, { config: { permissions: { sandbox } } })
     attend(dsh)
     const script =
-      'touch litter; mkdir $TMPDIR/a $XDG_CACHE_HOME && echo scratch; env | grep -ci _proxy=; grep -c : /proc/net/dev'
+      'touch litter; echo a > $TMPDIR/a && mkdir $XDG_CACHE_HOME && echo scratch; env | grep -ci _proxy=; grep -c : /proc/net/dev'
     expect(await dsh.write('a.toy', `RUN ${script}`)).toEqual([
       expect.stringMatching(/Read-only file system scratch 0 1$/),
     ])
     expect([dsh.has('litter'), dsh.questions]).toEqual([false, []])
+    await dsh.ctx.get('agents').close(dsh.agent.id)
+    expect(dsh.logs.join()).not.toContain('this session left')
   },
 )
 

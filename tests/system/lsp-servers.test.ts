@@ -70,6 +70,10 @@ describe.skipIf(lacksServers)('real servers (.ci/run installs them)', () => {
     expect(await dsh.lsp('symbols', 'app', 'flag')).toBe('app/math.ts:2:export const flag: boolean = 2')
     expect(await dsh.lsp('definition', 'app/math.ts', 'subtract')).toContain('subtract does not occur in app/math.ts')
     expect(listing(dsh)).toEqual([...files, './app/made.ts', './app/new.ts'].sort())
+
+    const move = '*** Update File: app/math.ts\n*** Move to: app/sums.ts\n@@\n-let unused = 1\n+let unused = 2'
+    const { text } = await dsh.call('apply_patch', { input: `*** Begin Patch\n${move}\n*** End Patch` })
+    expect(text).toMatch(/1 new error:\napp\/use é.ts:2: Cannot find module '.\/math'.*$/)
   })
 
   test('pyright', async () => {
@@ -101,5 +105,9 @@ describe.skipIf(lacksServers)('real servers (.ci/run installs them)', () => {
     ])
     expect((await dsh.lsp('symbols', 'api/shapes.py')).match(/(?<=py:)\d/g)).toEqual(['3', '5', '6'])
     expect(listing(dsh)).toHaveLength(7)
+    const { text } = await dsh.call('apply_patch', {
+      input: '*** Begin Patch\n*** Delete File: api/made.py\n*** End Patch',
+    })
+    expect(text).toMatch(/1 new error:\napi\/new.py:2: Import "made" could not be resolved$/)
   })
 })

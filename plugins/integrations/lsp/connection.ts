@@ -22,6 +22,9 @@ const TRY_AGAIN = [-32801, -32802]
 const MOST_ATTEMPTS = 20
 const RETRY_MS = 100
 
+/** What a server leaves there is not among the session's temporary files, which the user is told of. */
+const OWN_TMPDIR = '[ "$TMPDIR" ] && mkdir -p "$TMPDIR/.dsh-scratch" && TMPDIR+=/.dsh-scratch'
+
 const CAPABILITIES = {
   general: { positionEncodings: ['utf-16'] },
   workspace: { configuration: true, workspaceFolders: true, didChangeWatchedFiles: { dynamicRegistration: true } },
@@ -89,7 +92,12 @@ export class Connection {
     )
     const words = [...variables, ...command.map(shellQuoted)].join(' ')
     const starting = shell.spawn(agent, {
-      command: `cd ${shellQuoted(root)} && exec env ${words} <&3 >&4 3<&- 4>&-`,
+      command: [
+        `cd ${shellQuoted(root)} || exit`,
+        OWN_TMPDIR,
+        language.prepare ?? '',
+        `exec env ${words} <&3 >&4 3<&- 4>&-`,
+      ].join('\n'),
       observer: true,
       confinedOnly,
       onOutput: (text) => void (this.printed = (this.printed + text).slice(-4000)),

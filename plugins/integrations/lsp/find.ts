@@ -21,8 +21,9 @@ export interface Workspace extends Omit<Search, 'folders'> {
   readonly top: string
 }
 
-/** How many folders are listed to learn a workspace's languages. */
+/** How much is listed to learn a workspace's languages. The first request waits for it. */
 const MOST_FOLDERS = 40
+const MOST_ENTRIES = 500
 const NO_SOURCE = /^(\.|(node_modules|vendor|venv|target|dist|build)$)/
 
 export const endingOf = (path: string): string => extname(path).toLowerCase()
@@ -49,9 +50,12 @@ export function findServer(workspace: Workspace, language: Language, path: strin
 export function samplesIn(folder: string, languages: readonly Language[]): Map<Language, string> {
   const samples = new Map<Language, string>()
   const folders = [folder]
+  let seen = 0
   for (const at of folders) {
+    if (seen > MOST_ENTRIES) break
     for (const entry of entriesIn(at)) {
       const { name } = entry
+      seen++
       if (entry.isDirectory()) {
         if (folders.length < MOST_FOLDERS && !NO_SOURCE.test(name)) folders.push(join(at, name))
         continue

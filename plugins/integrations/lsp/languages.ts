@@ -25,6 +25,8 @@ export interface Language {
   /** What to install, for a person. */
   readonly program: string
   readonly env?: Readonly<Record<string, string>>
+  /** Lines for the shell that starts it. */
+  readonly prepare?: string
   readonly options?: JsonObject
   /** It is not ready until it says so with `experimental/serverStatus`. */
   readonly reportsStatus?: boolean
@@ -40,10 +42,12 @@ const LOCAL_FOLDERS = ['node_modules/.bin', ...VENVS.map((name) => `${name}/bin`
 const under = (folders: readonly string[], names: readonly string[]): string[] =>
   folders.flatMap((folder) => names.map((name) => join(folder, name)))
 
+const runs = (path: string): boolean => Boolean(statAt(path)?.isFile()) && isProgram(path)
+
 /** The project's own come first. In a container, what is on its PATH shows only when it is started. */
 function programs({ kernel, folders, container }: Search, name: string, more: string[] = []): string[] {
   const path = container ? [] : [...(kernel.env.PATH ?? '').split(':'), ...more].filter(isAbsolute)
-  return [...under([...under(folders, LOCAL_FOLDERS), ...path], [name]).filter(isProgram), ...(container ? [name] : [])]
+  return [...under([...under(folders, LOCAL_FOLDERS), ...path], [name]).filter(runs), ...(container ? [name] : [])]
 }
 
 /** The first of these programs that is installed, with the arguments. */
@@ -140,8 +144,16 @@ function isStub({ env, dirs }: Kernel, program: string): boolean {
   const rustup = identityOf(statAt(join(dirname(program), 'rustup')))
   if (basename(realOr(program)) !== 'rustup' && (!rustup || rustup !== identityOf(statAt(program)))) return false
   const toolchains = pathsIn(join(env.RUSTUP_HOME || join(dirs.home, '.rustup'), 'toolchains'))
-  return !under(toolchains, ['bin/rust-analyzer']).some(isProgram)
+  return !under(toolchains, ['bin/rust-analyzer']).some(runs)
 }
+
+/**
+ * The standard library's Cargo.toml needs crates from the network, and without them correct code gets errors. Given
+ * only the library's folders, rust-analyzer joins them itself.
+ */
+const RUST_LIBRARY = `library=\${RUST_SRC_PATH:-$(RUSTUP_AUTO_INSTALL=0 rustc --print sysroot)/lib/rustlib/src/rust/library}
+[ -d "$library/core" ] || { echo "Rust's source is missing; run: rustup component add rust-src"; exit 1; }
+export RUST_SRC_PATH=$(mktemp -d) && ln -s "$library"/*/ "$RUST_SRC_PATH"`
 
 const rust: Language = {
   name: 'rust',
@@ -150,6 +162,7 @@ const rust: Language = {
   roots: [['Cargo.lock'], ['Cargo.toml']],
   program: 'rust-analyzer',
   reportsStatus: true,
+  prepare: RUST_LIBRARY,
   env: { CARGO_NET_OFFLINE: 'true', RUSTUP_AUTO_INSTALL: '0', CARGO_TARGET_DIR: '${cache}/rust-analyzer' },
   // `cargo check` reads the disk, and so cannot say which errors were there before an edit.
   options: { checkOnSave: false, cachePriming: { enable: false }, diagnostics: { experimental: { enable: true } } },
@@ -164,9 +177,7 @@ const BUILT_IN = [typescript, python, go, rust]
 function configuredCommand([program = '', ...args]: readonly string[], search: Search): string[] | undefined {
   if (!program.includes('/')) return firstOf(search, [program], ...args)
   const path = expandHome(program, search.kernel.dirs.home)
-  const found = isAbsolute(path)
-    ? (search.container || isProgram(path)) && path
-    : under(search.folders, [path]).find(isProgram)
+  const found = isAbsolute(path) ? (search.container || runs(path)) && path : under(search.folders, [path]).find(runs)
   return found ? [found, ...args] : undefined
 }
 

@@ -55,7 +55,9 @@ export default definePlugin({
     })
     ctx.on('agent/pre-step', async ({ agent, signal }, next) => {
       const errors = loaded && (await loaded.edits.beforeStep(agent, signal))
-      if (errors) agent.inject(ctx, `After your earlier edits, the language server finds ${errors}`)
+      // Quoted, since the model takes a note for the harness's own word.
+      if (errors)
+        agent.inject(ctx, `After your earlier edits, the language server finds ${errors.replaceAll('\n', '\n> ')}`)
       return next()
     })
 
@@ -86,8 +88,11 @@ export default definePlugin({
       return offered.get(agent) ? next() : next().filter(({ name }) => name !== NAME)
     })
 
-    ctx.on('lsp/installed', async (cwd) =>
-      (await import('./doctor.ts')).installed(workspace(cwd), languages, Object.keys(config.servers)),
-    )
+    ctx.on('lsp/installed', async (cwd) => {
+      const found = (await import('./doctor.ts')).installed(workspace(cwd), languages, Object.keys(config.servers))
+      const usable =
+        config.unconfined || !found.some(({ level }) => level === 'ok') || (await ctx.get('sandbox')?.status())?.works
+      return usable ? found : [...found, { level: 'note' as const, text: 'none is started, since no sandbox works' }]
+    })
   },
 })

@@ -237,9 +237,14 @@ export class Server {
     await this.diagnose(documents)
 
     const began = performance.now()
+    // A file that is moved takes its errors along.
+    const moved = [...edits].flatMap(
+      ([path, { after }]) => (after === undefined && this.files.get(path)?.last?.problems) || [],
+    )
     for (const [path, { before, after }] of edits) {
       this.set(documents, path, after)
-      if (before === undefined && after !== undefined) this.files.get(path)!.last = checked('', [])
+      if (before === undefined && after !== undefined)
+        Object.assign(this.files.get(path)!, { last: checked('', []), masked: moved })
     }
     documents.changed(
       [...edits].map(([path, { before, after }]) => ({

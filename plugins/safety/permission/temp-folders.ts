@@ -5,7 +5,7 @@ import { join } from 'node:path'
 
 /** What dsh puts there itself, and caches that are made again at no cost. */
 const DISPOSABLE =
-  /^(\.npmrc-public|\.pip-public\.conf|node-compile-cache|v8-compile-cache-\d+|tsx-\d+|hsperfdata_[\w.-]+|jest_\w{1,4})$/
+  /^(\.dsh-scratch|\.npmrc-public|\.pip-public\.conf|node-compile-cache|v8-compile-cache-\d+|tsx-\d+|hsperfdata_[\w.-]+|jest_\w{1,4})$/
 /** The folders that tools leave for their own use. */
 const BY_TOOL =
   /^(pytest-of-|go-build|go-link-|pip-|npm-\d|yarn--|xfs-|pymp-|rustc|cargo-install|esbuild-|playwright[-_]|puppeteer_|tmux-|\.org\.chromium\.|\.X11-|jest$)/

@@ -9,7 +9,7 @@ export function observerBoundary(given: Boundary, cwd: string): Boundary {
   const { tmp } = given
   const readOnly = given.mode === 'read-only'
   // Later sessions run what is in the cache, so a read-only one must not fill it.
-  const cache = readOnly ? join(tmp, '.cache') : given.cache
+  const cache = readOnly ? join(tmp, '.dsh-scratch') : given.cache
   const writable = readOnly ? [tmp] : [tmp, cache]
   // Named, since they may lie in a hidden folder, and a container has only what is named.
   const folders = [real(cwd), ...given.writable].filter((path) => path !== '/' && existsSync(path))

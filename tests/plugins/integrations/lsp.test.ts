@@ -42,7 +42,7 @@ test('a slow server holds up no edit, and its errors are told once, if they stil
   dsh.put('go', '')
   await soon(async () => expect((await dsh.run('Next.', { text: '.' }), dsh.late())).toHaveLength(1))
   await dsh.run('Next.', { text: '.' })
-  expect(dsh.late()).toEqual([expect.stringMatching(/1 new error:\na.toy:2: bad kept\s*(<|$)/)])
+  expect(dsh.late()).toEqual([expect.stringMatching(/1 new error:\n> a.toy:2: bad kept\s*(<|$)/)])
 })
 
 test('a server that crashes or talks garbage is started again, a few times', async () => {
