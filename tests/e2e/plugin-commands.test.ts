@@ -131,7 +131,7 @@ test('with a broken dsh.yaml, the help and the commands that mend it still work'
   expect(await dsh('doctor')).toMatchObject({ code: 1, stdout: cause })
   expect((await dsh('trust')).code).toBe(0)
   expect((await dsh('plugin', 'remove', 'p', '--user')).code).toBe(0)
-  expect(get(config)).toBe('plugins:\n')
+  expect(get(config)).toBe('')
 })
 
 test('a reload gives a flag its value again, and unloading takes the command and the flag away', async () => {
