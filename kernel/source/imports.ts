@@ -11,10 +11,10 @@ import { decodeText } from '../config/text.ts'
 
 const ES_MODULE = 'es-module'
 
-/** Packages that only another product's plugins import, often for their types alone. */
+/** Packages that other products' plugins import. pi's is a library too, so it counts only with pi's extension API. */
 const FOREIGN = Object.entries({
   'DeepSeek Harness, which is another product whose command is dsh too': '@deepseek-ai/(?:dsh|cordis)[\\w-]*',
-  'pi, which is another product': '@(?:mariozechner|earendil-works|oh-my-pi)/pi-coding-agent',
+  'pi, which is another product': '@[\\w-]+/pi-coding-agent(?=[^]*(?:\\(pi\\b|: Extension(?:API|Factory)))',
   'opencode, which is another product': '@opencode-ai/plugin',
 }).map(([product, name]) => ({ product, pattern: new RegExp(`\\b(?:from|import|require)[\\s(]*['"](${name})['"/]`) }))
 

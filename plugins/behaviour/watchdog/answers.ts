@@ -1,4 +1,5 @@
 // Plugins run without a type check, so what a listener returns is checked against its event's contract.
+import { DshError } from 'dsh'
 import { inspect } from 'node:util'
 import { isObject } from '../../lib/json.ts'
 import type { EventInfo } from './names.ts'
@@ -58,4 +59,21 @@ export function problemWith(value: unknown, info: EventInfo, passed: unknown): s
         : inspect(value)
   const advice = isPromise(passed) ? '. To build on the rest, start from: await next()' : ''
   return `returned ${given}, and must return ${expected.join(' or ')}${advice}`
+}
+
+function refuseNonJson(key: string, value: unknown): unknown {
+  if (typeof value === 'function' || typeof value === 'symbol') throw new Error(`"${key}" is a ${typeof value}`)
+  return value
+}
+
+/** Why a tool's output cannot become a result. Any value is shown as JSON, but `meta` is logged as it is. */
+export function whyNotJson(output: unknown): string | undefined {
+  if (typeof output === 'string') return
+  try {
+    if (!isObject(output) || !('content' in output)) return void JSON.stringify(output)
+    JSON.stringify(output.content)
+    JSON.stringify({ meta: output.meta }, refuseNonJson)
+  } catch (error) {
+    return DshError.describe(error).split('\n')[0]
+  }
 }

@@ -3,7 +3,7 @@ import type { Context } from 'dsh'
 import type { Tool } from '../../core/tools/contract.ts'
 import { isObject } from '../../lib/json.ts'
 import { advise } from './advice.ts'
-import { isPromise, problemWith } from './answers.ts'
+import { isPromise, problemWith, whyNotJson } from './answers.ts'
 import { backInDsh, isLoopError, passedOnByPlugin, untilWatching } from './loops.ts'
 import { namesOf, type EventInfo } from './names.ts'
 import { bounded, subjectOf, type Wait } from './waits.ts'
@@ -225,5 +225,10 @@ export function guardRegistered(
   if (noun === 'command' && run) return replacing(value as object, 'run', guarded(run.bind(value), { command: true }))
   if (noun !== 'tool' || !tool) return value
   const execute = guarded(tool.execute.bind(tool) as Handler, { nameOnly: true, timeout: tool.timeout }, false)
-  return { ...(value as object), tool: replacing(tool, 'execute', execute) }
+  function loggable(output: unknown): unknown {
+    const problem = whyNotJson(output)
+    if (!problem) return output
+    throw plugin.fault(base.site, `${base.what} ran, but its result is not JSON: ${problem}. Return text or plain data`)
+  }
+  return { ...(value as object), tool: replacing(tool, 'execute', (...args) => then(execute(...args), loggable)) }
 }
