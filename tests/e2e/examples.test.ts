@@ -91,3 +91,14 @@ test('startDsh rejects when a plugin under test does not start, and close remove
   await close()
   expect(existsSync(cwd)).toBe(false)
 })
+
+test('a folder brings its skills to a test, unless its second row is switched off', async () => {
+  const files = {
+    'birds/index.js': 'export function apply(ctx) {}',
+    'birds/skills/herons/SKILL.md': '---\nname: herons\ndescription: Herons\n---\nCount legs.',
+  }
+  const birds = `${(await start({ files })).cwd}/birds`
+  const load = async (plugins) => (await start({ plugins })).call('skill', { name: 'birds:herons' })
+  expect((await load({ birds })).text).toContain('Count legs.')
+  expect((await load({ birds, 'birds.content': false })).isError).toBe(true)
+})

@@ -1,4 +1,5 @@
 // `dsh plugin add`, `install`, `update` and `remove`, with real git and npm.
+import { execFileSync } from 'node:child_process'
 import { cpSync, readdirSync, rmSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
@@ -69,9 +70,42 @@ test('a git URL may name a branch, a tag, a commit and a folder', async () => {
   }
   expect(rows(w)).toEqual({ b: { use: `${url}#${first.slice(0, 8)}::path:a/b`, pin: { commit: first } } })
   expect(await w.dsh('plugin', 'add', url)).toMatchObject(fails('#path:FOLDER, of ./a/b'))
-  expect(await w.dsh('plugin', 'add', `${url}#nope`)).toMatchObject(fails('remote ref nope'))
+  expect(await w.dsh('plugin', 'add', `${url}#nope`)).toMatchObject(fails('no branch or tag "nope"'))
   expect(await w.dsh('plugin', 'add', `${url}#abcdef12`)).toMatchObject(fails('no commit abcdef12'))
   expect(await w.dsh('plugin', 'add', `${url}#path:c`)).toMatchObject(fails('no folder c'))
+})
+
+test("an author's working copy takes the installed one's place, and each wrong turn names the next step", async () => {
+  const w = await startPackages()
+  const files = (version) => ({
+    'package.json': JSON.stringify({ name: 'dsh-plugin-birds', version, main: 'index.ts' }),
+    'index.ts': probe(`'${version} ' + config.word`),
+    'commands/tally.md': `Tally ${version}.`,
+  })
+  const url = `git+${w.url}/git/birds`
+  w.commit('birds', files('1.0.0'))
+  await w.ok('plugin', 'add', url)
+  w.put('dsh.yaml', w.get('dsh.yaml').replace('pin:', 'config: { word: kept }, pin:'))
+  await w.ok('trust')
+  for (const [name, text] of Object.entries(files('2.0.0'))) w.put(`../checkout/${name}`, text)
+  expect(await w.dsh('--plugin', '../checkout', '-p', '/probe')).toMatchObject({ stdout: '2.0.0 kept\n', stderr: '' })
+  w.provider.script({ text: 'Done.' })
+  await w.ok('--plugin', '../checkout', '-p', '/birds:tally')
+  expect(String(w.provider.requests[0].bytes)).toContain('Tally 2.0.0.')
+
+  w.commit('birds', files('2.0.0'))
+  expect(await w.dsh('plugin', 'update', 'dsh-plugin-birds')).toMatchObject(fails('these do: birds'))
+  expect(await w.ok('plugin', 'update')).toMatch(/- version +1\.0\.0\n +\+ version +2\.0\.0/)
+  expect((await w.ok('plugin', 'list', 'birds')).match(/^\S+(?= +active)/gm)).toEqual(['birds', 'birds.content'])
+  expect(await w.dsh('plugin', 'list', 'brids')).toMatchObject(fails('did you mean "birds"'))
+
+  const named = await w.dsh('-p', 'Go.', '--plugin', url.replace('//', '//ada:hunter2@'))
+  expect(named).toMatchObject(fails('dsh plugin add'))
+  expect(named.stderr).not.toContain('hunter2')
+  execFileSync('git', ['init', '--quiet', '--bare', 'new.git'], { cwd: w.root })
+  const bare = join(w.root, 'new.git')
+  expect(await w.dsh('plugin', 'add', bare)).toMatchObject(fails(`dsh plugin add .?git\\+file://${bare}`))
+  expect(await w.dsh('plugin', 'add', `git+file://${bare}`)).toMatchObject(fails('no default branch'))
 })
 
 test('a colleague gets the pinned package and dependencies, and only after trust', async () => {

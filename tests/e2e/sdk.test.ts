@@ -63,6 +63,15 @@ test('two agents have their own tools, plugins and updates, and a session can be
   expect(sent()).toContain('forty-two')
 })
 
+test('plugins in the wrong form are refused, with a form that works', async () => {
+  const { create } = await setUp({ files: { 'p.js': "export const apply = (ctx) => void ctx.logger.warn('here')" } })
+  for (const plugins of [['./p.js'], { p: './p.js' }, [undefined]])
+    await expect(create({ plugins })).rejects.toThrow("config: { plugins: { ID: { use: './PATH' } } }")
+  const logs = []
+  await create({ config: { plugins: { p: { use: './p.js' } } }, log: (line) => logs.push(line) })
+  expect(logs.join()).toContain('here')
+})
+
 test('structured output is checked, and the model is told what is wrong a bounded number of times', async () => {
   const { create, provider, sent } = await setUp()
   const agent = await create()

@@ -84,13 +84,21 @@ function table(plugins: readonly Listed[]): string {
     return [line, pinned.length && `pinned to ${pinned.join(', ')}`, error].filter(Boolean).join('\n  ')
   })
   const total = sum(plugins.map(({ promptBytes }) => promptBytes))
-  return `${lines.join('\n')}\n\n${plugins.length} plugins put ${total} bytes in each request.`
+  return `${lines.join('\n')}\n\n${plugins.length} ${plugins.length === 1 ? 'plugin puts' : 'plugins put'} ${total} bytes in each request.`
 }
 
-export async function list(ctx: Context<'agents' | 'sessions' | 'settings'>, { flags }: Invocation): Promise<void> {
+export async function list(
+  ctx: Context<'agents' | 'sessions' | 'settings'>,
+  { args: [word = ''], flags }: Invocation,
+): Promise<void> {
   const agent = await ctx.agents.open({})
   try {
-    const plugins = await describePlugins(ctx, agent)
+    const all = await describePlugins(ctx, agent)
+    const plugins = all.filter(({ id, source }) => id.includes(word) || source.includes(word))
+    if (!plugins.length) {
+      const ids = all.map(({ id }) => id)
+      throw new DshError('usage', `no plugin has "${word}" in its id or source${ctx.kernel.suggest(word, ids)}`)
+    }
     if (flags.json) process.stdout.write(`${JSON.stringify(plugins, null, 2)}\n`)
     else print(table(plugins))
   } finally {

@@ -42,11 +42,13 @@ export const authoring: Manifest = {
     },
     {
       name: 'plugin list',
+      usage: '[word]',
       description: "show each plugin's state, source, services and bytes in the prompt",
       host: 'manage',
+      args: { word: 'only those with this in their id or source' },
       flags: [{ name: 'json', description: 'print an array' }],
       configFlags: true,
-      examples: ['dsh plugin list --preset minimal'],
+      examples: ['dsh plugin list greet', 'dsh plugin list --preset minimal'],
       page,
     },
     {

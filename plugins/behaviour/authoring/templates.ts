@@ -3,6 +3,8 @@
 /** In the package.json of a scaffolded folder. */
 export const KEYWORD = 'dsh-plugin'
 
+const RELINK = 'test -e node_modules/dsh || dsh plugin link'
+
 const json = (value: object): string => `${JSON.stringify(value, null, 2)}\n`
 
 const source = (name: string, tool: string): string => `import { definePlugin, Schema } from 'dsh'
@@ -28,7 +30,7 @@ import { test } from 'node:test'
 import { startDsh } from 'dsh/testing'
 
 test('${tool} greets by name', async (t) => {
-  const use = new URL('index.ts', import.meta.url)
+  const use = new URL('.', import.meta.url)
   const dsh = await startDsh({ plugins: { '${name}': { use, config: { greeting: 'Ahoy' } } } })
   t.after(dsh.close)
   const { text } = await dsh.call('${tool}', { who: 'Ada' })
@@ -54,6 +56,7 @@ dsh plugin add --user git+URL   # this repository's URL, with #TAG for a release
 
 \`\`\`sh
 npm test            # needs dsh on the PATH, and no key
+npm run typecheck   # dsh does not check types when it loads a plugin
 dsh plugin add .    # then: dsh --watch
 \`\`\`
 
@@ -73,7 +76,14 @@ export function templates(name: string): Record<string, string> {
       type: 'module',
       keywords: [KEYWORD],
       exports: './index.ts',
-      scripts: { pretest: 'test -e node_modules/dsh || dsh plugin link', test: 'node --test' },
+      scripts: {
+        // npm runs this after it has changed node_modules, which removes the link. An install must work without dsh.
+        dependencies: `${RELINK} || true`,
+        pretest: RELINK,
+        test: 'node --test',
+        pretypecheck: RELINK,
+        typecheck: 'npx --package typescript tsc',
+      },
     }),
     'tsconfig.json': json({
       compilerOptions: {

@@ -59,7 +59,6 @@ function optionsFor<A>(given: AgentOptions<A>, preset: string | undefined, last:
   const names = new Set<string>()
   const definitions = [...plugins, inlineTools(tools), last].map((plugin): Plugin => {
     const { name } = plugin
-    if (!name || typeof plugin.apply !== 'function') throw new DshError('usage', 'make each plugin with definePlugin')
     if (names.has(name)) throw new DshError('usage', `two plugins are named "${name}"; rename one`)
     names.add(name)
     if (rows[name] !== false) rows[name] = { required: true, ...Object(rows[name]), use: `inline:${name}` }
@@ -107,6 +106,11 @@ export async function createAgent<Arguments>(options: AgentOptions<Arguments> = 
   if (typeof (options.bare ?? false) !== 'boolean') throw new DshError('usage', '"bare" must be true or false')
   if (options.system !== undefined && typeof options.system !== 'string')
     throw new DshError('usage', '"system" must be a string')
+  const { plugins = [] } = options
+  if (!Array.isArray(plugins) || plugins.some((one) => !one?.name || typeof one.apply !== 'function')) {
+    const row = "config: { plugins: { ID: { use: './PATH' } } }"
+    throw new DshError('usage', `"plugins" is a list of what definePlugin returns; load a file or a folder with ${row}`)
+  }
   if (options.bare && options.trust)
     throw new DshError('usage', 'a bare agent reads no config of the project; leave out "trust" or "bare"')
   const { approve, ask } = options

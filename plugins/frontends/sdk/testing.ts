@@ -1,7 +1,7 @@
 // `dsh/testing`: a real preset in this process, in temporary folders. Only the model is scripted.
 import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from 'node:fs'
 import { homedir, tmpdir } from 'node:os'
-import { dirname, join, resolve } from 'node:path'
+import { dirname, isAbsolute, join, resolve } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { DshError, type Context, type JsonObject, type Plugin, type Services } from 'dsh'
 import { boot, type Booted } from '../../../kernel/runtime/boot.ts'
@@ -12,6 +12,7 @@ import type { Agent, Outcome } from '../../core/agent/contract.ts'
 import { builtins } from '../../builtins.ts'
 import type { ModelRequest } from '../../core/model/contract.ts'
 import type { LogEvent, LogEvents } from '../../core/session/contract.ts'
+import { rowsFor } from '../../integrations/packages/startup-named.ts'
 import { bootOptions } from '../../launch/options.ts'
 import { scriptedModel, type ScriptedModel, type ScriptStep } from './testing-model.ts'
 
@@ -74,12 +75,18 @@ function translate(given: TestOptions['plugins'] = {}): { rows: JsonObject; defi
     definitions.push({ ...use, name: `test:${id}`, apply: (ctx, config) => use.apply(ctx, config) })
     return `test:${id}`
   }
-  const rows = Object.entries(given).map(([id, row]) => {
-    if (typeof row === 'boolean') return [id, row]
-    if (typeof row === 'string' || row instanceof URL || 'apply' in row) return [id, { use: spell(row, id) }]
-    return [id, { ...row, use: row.use && spell(row.use, id) }]
+  const rows = Object.entries(given).flatMap(([id, written]): [string, unknown][] => {
+    if (typeof written === 'boolean') return [[id, written]]
+    const row = typeof written === 'string' || written instanceof URL || 'apply' in written ? { use: written } : written
+    const use = row.use && spell(row.use, id)
+    if (!use || !isAbsolute(use)) return [[id, { ...row, use }]]
+    // A folder brings its skills, commands and hooks too, as it does once installed.
+    const { [id]: own, ...content } = rowsFor(use, id, id)
+    const config = own?.config ? { config: { ...Object(own.config), ...row.config } } : {}
+    const beside = Object.entries(content).filter(([key]) => !(key in given))
+    return [[id, { ...row, ...own, ...config }], ...beside]
   })
-  return { rows: Object.fromEntries(rows), definitions, named }
+  return { rows: Object.fromEntries(rows) as JsonObject, definitions, named }
 }
 
 function drive(ctx: Context, agent: Agent, model: ScriptedModel): Pick<TestDsh, 'run' | 'call' | 'command' | 'events'> {

@@ -1,14 +1,16 @@
 // `dsh plugin add`, for a built-in plugin and for what is on this machine already.
 import { existsSync } from 'node:fs'
 import { basename, dirname, isAbsolute, join, relative, resolve } from 'node:path'
+import { pathToFileURL } from 'node:url'
 import { DshError, type JsonObject } from 'dsh'
 import { fieldsOf } from '../../lib/json.ts'
 import { expandHome } from '../../lib/paths.ts'
+import { shellWord } from '../../lib/text.ts'
 import { inside, print } from '../../behaviour/authoring/terminal.ts'
 import type { Invocation } from '../../core/control/contract.ts'
 import { ask, describe, examine } from './describe.ts'
-import { contentRow } from './installed.ts'
-import { checkFree, checkId, idFrom, type Host, type Target } from './target.ts'
+import { contentRow, idFrom } from './installed.ts'
+import { checkFree, checkId, type Host, type Target } from './target.ts'
 
 /** Turns a path that is relative to the working folder into one for a config file in `dir`. */
 export function pathForConfig(ctx: Host, given: string, { composer, dir }: Target): string {
@@ -56,7 +58,10 @@ export async function addLocal(
   if (flags.confine && isBuiltin) throw new DshError('usage', 'a built-in plugin cannot run in the sandbox')
   if (hasCode && !isBuiltin) {
     await composer.verify(written, dir).catch((cause: unknown) => {
-      const hint = ctx.kernel.suggest(given, composer.builtins)
+      const isBare = folder && ['HEAD', 'objects', 'refs'].every((part) => existsSync(join(folder, part)))
+      const hint = isBare
+        ? `. It is a git repository, so run: dsh plugin add ${shellWord(`git+${pathToFileURL(folder)}`)}`
+        : ctx.kernel.suggest(given, composer.builtins)
       throw new DshError('usage', `cannot add ${given}: ${DshError.describe(cause)}${hint}`, { cause })
     })
   }

@@ -6,7 +6,7 @@ import { configFile, DshError, type Context } from 'dsh'
 import { unlessRefused } from '../../lib/files.ts'
 import { expandHome } from '../../lib/paths.ts'
 import { note } from '../../lib/print.ts'
-import { oneTypoApart } from '../../lib/text.ts'
+import { listed, oneTypoApart } from '../../lib/text.ts'
 import { print } from '../../behaviour/authoring/terminal.ts'
 import type { Invocation } from '../../core/control/contract.ts'
 import { addLocal, pathForConfig } from './add-local.ts'
@@ -76,10 +76,8 @@ async function forEachPackage(run: Run, name: 'install' | 'update', only: string
     .flatMap((target) => packageRows(target).map((row) => ({ row, isUsers: target.isUsers })))
   const chosen = all.filter(({ row }) => only === undefined || row.id === only)
   if (only !== undefined && !chosen.length) {
-    const hint = ctx.kernel.suggest(
-      only,
-      all.map(({ row }) => row.id),
-    )
+    const ids = all.map(({ row }) => row.id)
+    const hint = ctx.kernel.suggest(only, ids) || (ids.length ? `; these do: ${listed(ids)}` : '')
     throw new DshError('usage', `no row "${only}" names a git URL, a tarball or an npm package${hint}`)
   }
   if (!chosen.length) print('No row names a git URL, a tarball or an npm package.')

@@ -10,7 +10,7 @@ import { print } from '../../behaviour/authoring/terminal.ts'
 import type { Invocation } from '../../core/control/contract.ts'
 import { contentsOf, type Contents } from '../packages/contents.ts'
 import { hasLayout, isPluginEntry } from '../packages/detect.ts'
-import { idFrom } from './target.ts'
+import { idFrom } from './installed.ts'
 
 export interface Found extends Contents {
   /** The file that its package.json or its index names. */

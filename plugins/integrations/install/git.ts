@@ -49,7 +49,9 @@ export async function checkOut(
     else if (/^[\da-f]{7,40}$/.test(wanted) && /remote ref|unadvertised|not our ref/.test(message)) {
       await fetch('--', url, 'refs/heads/*:refs/fetched/heads/*', 'refs/tags/*:refs/fetched/tags/*')
       found = wanted
-    } else throw error
+    } else if (!message.includes("couldn't find remote ref")) throw error
+    else if (ref) throw new DshError('install', `the repository has no branch or tag "${ref}"; has it been pushed?`)
+    else throw new DshError('install', 'the repository has no default branch; push one, or name one with #BRANCH')
   }
   const resolved = await git('rev-parse', '--verify', `${found}^{commit}`).catch(() => {
     job.signal.throwIfAborted()

@@ -32,6 +32,10 @@ export interface Installed {
   readonly replaced?: number
 }
 
+/** The id that a package or a file of this name gets. */
+export const idFrom = (name: string): string =>
+  name.replace(/^(@[^/]*\/)?(dsh-(plugin-)?(?=.))?/, '').replaceAll(/[^\p{L}\p{N}_.-]+/gu, '-')
+
 /** The row for the skills, commands, agents, hooks and servers of a package that is a plugin too. */
 export const contentRow = (id: string): string => `${id}.content`
 

@@ -9,12 +9,12 @@ import { changedFiles, dependenciesOf, difference, revisionOf } from './changes.
 import { ask, describe, examine, itemsOf, warningFor, type Found } from './describe.ts'
 import { prepare, type Draft } from './draft.ts'
 import { isLocal, type Dependencies } from './fetch.ts'
-import { filesIn, FROM_ELSEWHERE, installedAt, placeOf, type Pin } from './installed.ts'
+import { filesIn, FROM_ELSEWHERE, idFrom, installedAt, placeOf, type Pin } from './installed.ts'
 import { openLock } from './lock-file.ts'
 import type { Job } from './programs.ts'
 import { parseSource, type Source } from './source.ts'
 import { addOwner, amend } from './store.ts'
-import { checkFree, checkId, idFrom, openTarget, type Host, type Target } from './target.ts'
+import { checkFree, checkId, openTarget, type Host, type Target } from './target.ts'
 
 export interface Run extends Job {
   readonly ctx: Host
@@ -117,6 +117,8 @@ async function replace(run: Run, target: Target, old: PackageRow, source: Source
 
   const [from, to] = [revisionOf(pin), revisionOf(draft.pin)]
   const parts = (found: Found, confined: boolean, dependencies?: Dependencies): string[] => [
+    // An npm package's version is in the heading.
+    ...(found.version && !draft.pin.version ? [`version     ${visibleLine(found.version)}`] : []),
     ...itemsOf(found, confined),
     ...dependenciesOf(dependencies).map((one) => `dependency  ${one}`),
   ]

@@ -56,10 +56,6 @@ export async function openTarget(ctx: Host, user: boolean): Promise<Target> {
   }
 }
 
-/** The id that a package or a file of this name gets. */
-export const idFrom = (name: string): string =>
-  name.replace(/^(@[^/]*\/)?(dsh-(plugin-)?(?=.))?/, '').replaceAll(/[^\p{L}\p{N}_.-]+/gu, '-')
-
 export function checkId(id: string): void {
   if (ID.test(id)) return
   throw new DshError('usage', `${JSON.stringify(id)} cannot be a row's id; give --id one of letters, digits and "_.-"`)
