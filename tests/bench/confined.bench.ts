@@ -19,6 +19,7 @@ const CASES = {
   'a tool on the host': { call: echo, body: TOOL, sandbox: false },
   'a confined tool': { call: echo, body: TOOL, sandbox: true },
   'a shell step beside a confined tool': { call: bash, body: TOOL, sandbox: true },
+  'a shell step beside one that can write': { call: bash, body: `${TOOL}; void fs.writeFileSync`, sandbox: true },
   'a shell step under a confined guard': { call: bash, body: GUARD, sandbox: true },
   ...(process.env.OTHER && { 'a shell step in the other build': { call: bash, bin: process.env.OTHER } }),
 }

@@ -84,7 +84,8 @@ class Listener {
     if (args !== undefined && !same(args, inner?.args))
       return this.failClosed(plugin.refusal("rewrite a call's arguments"))
     if (kind === 'ask' && inner) return this.question(reason, inner)
-    if (kind !== 'allow') return this.failClosed(plugin.refusal(`give the verdict ${JSON.stringify(kind)} here`))
+    if (kind === 'ask') return this.failClosed('a guard can only deny; ask from tools/pre-execute')
+    if (kind !== 'allow') return this.failClosed('it returned something other than a verdict')
     if (inner?.kind !== 'allow') this.report(plugin.refusal('allow a call'))
   }
 
@@ -125,7 +126,12 @@ class Listener {
       this.report(plugin.refusal(`change the result of ${call.tool.name}, which speaks for the user`))
       return rest.run()
     }
-    const changed = resultFrom(plugin, answer.value, original)
+    let changed: ToolResult
+    try {
+      changed = resultFrom(plugin, answer.value, original)
+    } catch (error) {
+      throw new DshError('plugin-error', plugin.explain(error))
+    }
     if (call.parent || same(changed.content, fieldsOf(shown).content)) return changed
     return { ...changed, content: [...changed.content, { type: 'text', text: `\n[Changed by the plugin "${name}"]` }] }
   }

@@ -15,7 +15,8 @@ export function report(ctx: Context<'tools'>, mounts: Mounts, agent: Agent, exte
   const status = mounts.status(agent, name)
   const newer = newest.source === running.source ? '' : ` Version ${newest.version} is stored, and not running.`
   const subject = `${name} version ${running.version}`
-  if (!status) return `${subject} is not running: ${mounts.failure(agent, running) ?? 'it has failed'}.${newer}`
+  const failure = mounts.failure(agent, running)?.replace(/\.$/, '') ?? 'it has failed'
+  if (!status) return `${subject} is not running: ${failure}.${newer}`
   const abandoned = mounts.abandoned(agent, name)
   if (abandoned) return `${subject} has stopped: ${abandoned}.${newer}`
   if (status.state === 'waiting') {

@@ -1,5 +1,7 @@
 // What a confined plugin can and cannot do.
 import { execFileSync } from 'node:child_process'
+import { copyFileSync, readdirSync } from 'node:fs'
+import { join } from 'node:path'
 import { describe, expect, test } from 'vitest'
 import { attend, install, notes, source, startCreator, withRow } from '../../support/confined.ts'
 import { textOf } from '../../support/harness.ts'
@@ -137,6 +139,10 @@ describe('it can', () => {
     first.put('probe.ts', source(body(2)))
     const dsh = await withRow(body(2), { folders: first.folders })
     expect((await dsh.call('add')).text).toBe('33')
+    const folder = join(dsh.folders.env.DSH_HOME, 'storage/user')
+    const file = readdirSync(folder).find((name) => name.startsWith('confined-'))
+    copyFileSync(new URL('../../support/formats/storage-1-confined.json', import.meta.url), join(folder, file))
+    expect((await dsh.call('add')).text).toBe('73')
     expect((await install(await startCreator(), body(1))).text).toMatch(/cannot use the service "storage".*host: true/)
   })
 
@@ -282,6 +288,14 @@ describe('it cannot', () => {
     await expect(control(dsh).send(dsh.agent.id, '/menu')).rejects.toThrow(REMEDY)
     expect((await control(dsh).display(dsh.agent.id)).modes.map(({ toggle }) => toggle)).toEqual(['/plan'])
     expect(JSON.stringify(dsh.model.requests)).not.toContain('forged')
+  })
+
+  test('give a wrong answer without being named', async () => {
+    const dsh =
+      await withRow(`ctx.on('tools/guard', ({ args }) => args.command === 'false' && { kind: 'ask', reason: '' })
+      ctx.on('tools/post-execute', async (_, next) => void (await next()))`)
+    expect((await dsh.call('bash', { command: 'true' })).text).toMatch(/withheld: the plugin "probe" failed/)
+    expect((await dsh.call('bash', { command: 'false' })).text).toMatch(/"probe" failed: .*ask from tools\/pre-execute/)
   })
 
   test('gain anything by what its tool claims', async () => {
