@@ -1,11 +1,10 @@
 // extension_services and extension_contract.
 import { DshError, Schema, type Context, type Scope, type Services } from 'dsh'
-import { EVENTS } from '../confined/protocol.ts'
 import { readContracts, references, type Contracts, type Declaration } from './contracts.ts'
 
 /** Past this many characters, the remaining types are named and not shown. */
 const BUDGET = 9000
-const CONFINED_SERVICES = ['tools', 'commands', 'prompt', 'ui', 'models', 'fs', 'shell', 'programs']
+const CONFINED_SERVICES = ['tools', 'commands', 'prompt', 'ui', 'models', 'fs', 'shell', 'programs', 'policy']
 
 export function registerReference(ctx: Context<'tools'>): void {
   const { kernel, tools } = ctx
@@ -40,7 +39,8 @@ export function registerReference(ctx: Context<'tools'>): void {
 
 const isRunning = (scope: Scope, name: string): boolean => scope.get(name as keyof Services) !== undefined
 
-function overview({ kernel }: Context, scope: Scope, contracts: Contracts): string {
+async function overview({ kernel }: Context, scope: Scope, contracts: Contracts): Promise<string> {
+  const { EVENTS } = await import('../confined/protocol.ts')
   const of = (kind: Declaration['kind']): Declaration[] => contracts.declarations.filter((one) => one.kind === kind)
   const services = of('service')
   const line = (service: Declaration): string => {
@@ -58,7 +58,7 @@ function overview({ kernel }: Context, scope: Scope, contracts: Contracts): stri
     ...(absent.length ? [`Not running here, so a plugin that injects one would wait: ${absent.join(', ')}`] : []),
     '\nEvents, for ctx.on(NAME, listener). A waterfall listener gets `next` last, and returns next() to go on:',
     ...of('event').map(({ name, text }) => `- ${name} ${firstSentence(text)}`.trimEnd()),
-    `\nA confined extension has the services ${CONFINED_SERVICES.join(', ')}, and the events ${EVENTS.join(', ')}. The rest need host: true.`,
+    `\nA confined extension has the services ${CONFINED_SERVICES.join(', ')}, and the events ${EVENTS.join(', ')}. Of policy it has only commandsIn. The rest need host: true.`,
     `\nLog events, which session/event announces: ${logged.join(', ')}`,
     '\nextension_contract gives the types of any of these, and of BaseContext (ctx), PluginDefinition and Builders (Schema).',
   ].join('\n')

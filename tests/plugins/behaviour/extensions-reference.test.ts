@@ -21,7 +21,8 @@ test('every running service and every event in a contract is listed', async () =
   for (const name of services) expect(text).toContain(`\n- ${name}: `)
   for (const name of events) expect(text).toContain(`\n- ${name} `)
   expect(text).toContain('- tools: register, get, specs')
-  expect(text).toContain(`A confined extension has the services ${[...SERVICES.keys()].join(', ')}, and`)
+  const forExtensions = [...SERVICES.keys()].filter((name) => name !== 'storage')
+  expect(text).toContain(`A confined extension has the services ${forExtensions.join(', ')}, and`)
 })
 
 test('a declaration comes with its comment and the types that it names, within bounds', async () => {
