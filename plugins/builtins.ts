@@ -105,6 +105,7 @@ export const builtins: Record<string, () => Promise<{ default: Plugin }>> = {
   'guard-failures': () => import('./behaviour/guards/guard-failures.ts'),
   'guard-answer': () => import('./behaviour/guards/guard-answer.ts'),
   'fs-local': () => import('./workspace/fs/fs-local.ts'),
+  documents: () => import('./workspace/documents/documents.ts'),
   'tool-read': () => import('./workspace/fs/tool-read.ts'),
   'tool-write': () => import('./workspace/fs/tool-write.ts'),
   'tool-patch': () => import('./workspace/fs/tool-patch.ts'),

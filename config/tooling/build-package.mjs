@@ -1,8 +1,9 @@
-// Builds what the package offers besides the command: its exports, their types, the checker of extensions, and the JSON
-// Schema of dsh.yaml.
+// Builds what the package offers besides the command: its exports, their types, the checker of extensions, the parsers
+// of PDFs and images, and the JSON Schema of dsh.yaml.
 import { createRequire } from 'node:module'
 import { join } from 'node:path'
 import { buildChecker } from './build-checker.mjs'
+import { buildParsers } from './build-parsers.mjs'
 import { buildSchema } from './build-schema.mjs'
 import { emit, root } from './build-support.mjs'
 import { buildTypes } from './build-types.mjs'
@@ -33,7 +34,7 @@ function buildExports() {
 try {
   emit('dist/names.json', JSON.stringify(names()))
   const types = buildTypes()
-  await Promise.all([types, buildChecker(types), buildSchema(), buildExports()])
+  await Promise.all([types, buildChecker(types), buildParsers(), buildSchema(), buildExports()])
 } catch (error) {
   console.error(`The build failed: ${error.message}`)
   process.exit(1)

@@ -39,8 +39,8 @@ const FRONT_END = /^plugins\/frontends\/(headless|tui|web|rpc|acp|a2a|demo\/demo
 const FRONT_END_MAY_USE = ['control', 'protocol', 'cli']
 /** It runs in a browser, with its libraries bundled. */
 const WEB_APP = /^plugins\/frontends\/web\/app\//
-/** It runs in a process of its own, with the compiler bundled. */
-const CHECKER = /^plugins\/behaviour\/extensions\/checker\//
+/** These run in processes of their own, with their libraries bundled. */
+const OWN_BUNDLE = /^plugins\/(behaviour\/extensions\/checker|workspace\/documents\/child)\//
 const MODEL_FACING = /^plugins\/workspace\/(fs|shell)\/tool-/
 const SEAMS = 'a file or shell tool uses the fs and shell services'
 
@@ -60,7 +60,7 @@ function libraryProblem(file, source, typeOnly) {
   const name = /^(@[^/]+\/)?[^/]+/.exec(source)[0]
   if (name === 'cordis' && file.startsWith('plugins/')) return 'a plugin reaches Cordis through "dsh"'
   if (file.startsWith('plugins/fleet/') && FLEET[name]) return
-  if (SHIPPED.has(name) || ((typeOnly || inApp || CHECKER.test(file)) && manifest.devDependencies[name])) return
+  if (SHIPPED.has(name) || ((typeOnly || inApp || OWN_BUNDLE.test(file)) && manifest.devDependencies[name])) return
   return `${name} is not a declared dependency`
 }
 

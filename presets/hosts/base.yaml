@@ -32,6 +32,7 @@ plugins:
   correct-calls: true
   quoted-tags: true
   temp-files: true
+  documents: true
   spill: true
   redact: { required: true }
   withhold-env: { required: true }

@@ -6,8 +6,8 @@ import type { Fs } from '../../workspace/fs/contract.ts'
 import type { ImageBlock } from '../model/contract.ts'
 import { imageType } from '../model/images.ts'
 
-/** What providers take: 5 MB in base64. */
-const MAX_IMAGE_BYTES = 3.75 * 2 ** 20
+/** The `documents` plugin scales down what providers would refuse. */
+const MAX_IMAGE_BYTES = 40 * 2 ** 20
 /** In a larger workspace, completion searches only the first so many files. */
 const MAX_WALKED = 50_000
 const MAX_MATCHES = 30
@@ -24,7 +24,7 @@ export async function storeImage({ session }: Agent, bytes: Uint8Array, name: st
   const type = imageType(bytes)
   if (!type) throw new DshError('usage', `${name} is not a PNG, JPEG, GIF or WebP image`)
   if (bytes.length > MAX_IMAGE_BYTES) {
-    throw new DshError('too-large', `${name} is over 3.75 MB, the most that an image may be; use a smaller copy`)
+    throw new DshError('too-large', `${name} is over 40 MB, the most that an image may be; use a smaller copy`)
   }
   return { type: 'image', mediaType: `image/${type}`, blob: (await session.putBlob(bytes, type)).blob }
 }

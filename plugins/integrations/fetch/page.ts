@@ -11,6 +11,7 @@ import { isNamed, parse } from './target.ts'
 
 const MAX_REDIRECTS = 10
 const ERROR_PAGE_CHARACTERS = 2000
+const PDF_TEXT_BYTES = 1 << 20
 const ACCEPT = 'text/markdown, text/html;q=0.9, */*;q=0.8'
 
 /** Where this step's calls were sent. A signed URL differs at each request, and an approval covers only one URL. */
@@ -56,10 +57,20 @@ async function follow(ctx: Context<'tools'>, call: ToolCall, url: string): Promi
   return { ...result, content: [{ type: 'text', text: `Redirected to ${escapeTags(last)}\n` }, ...result.content] }
 }
 
+async function pdfText({ kernel }: Context, { signal }: ToolCall, body: Buffer): Promise<string> {
+  const { pdfPages } = await import('../../workspace/documents/pdf.ts')
+  const place = { install: kernel.dirs.install, signal }
+  const { text, last, total } = await pdfPages(place, 'That', body, { bytes: PDF_TEXT_BYTES })
+  return last < total
+    ? `${text}\n\n[These are ${last} of its ${total} pages. For the rest, download it and read it]`
+    : text
+}
+
 async function present(ctx: Context, call: ToolCall, url: URL, reply: Reply): Promise<ToolOutput> {
   const { status } = reply
   const meta = { url: url.href, status }
   const read = async (): Promise<string> => {
+    if (reply.body.toString('latin1', 0, 5) === '%PDF-') return pdfText(ctx, call, reply.body)
     const { text, html } = decode(reply)
     return html ? toMarkdown(ctx.kernel.dirs.install, text, url, call.signal) : text
   }

@@ -6,9 +6,6 @@ import type { Content, TextBlock } from '../../core/model/contract.ts'
 import type { Session } from '../../core/session/contract.ts'
 import { imageType } from '../../core/model/images.ts'
 
-/** 5 MB once it is in base64. */
-const MAX_IMAGE_BYTES = 3.75 * 2 ** 20
-
 /** Outside text must not be able to open or close the tags that say who is speaking. */
 export const escapeTags = (text: string): string =>
   text.replaceAll(/<(?=\s*(?:\/\s*)?(?:harness|mcp-prompt))/gi, '&lt;')
@@ -20,9 +17,8 @@ async function binary(session: Session, base64: string, claimed = 'unknown type'
   const bytes = Buffer.from(base64, 'base64')
   const type = imageType(bytes)
   const { blob, path } = await session.putBlob(bytes, type ?? 'bin')
-  if (type && bytes.length <= MAX_IMAGE_BYTES) return { type: 'image', mediaType: `image/${type}`, blob }
-  const what = type ? 'An image too large to show' : `Data that cannot be shown (${claimed.slice(0, 100)})`
-  return textBlock(`[${what}, ${bytes.length} bytes, saved as ${path} ]`)
+  if (type) return { type: 'image', mediaType: `image/${type}`, blob }
+  return textBlock(`[Data that cannot be shown (${claimed.slice(0, 100)}), ${bytes.length} bytes, saved as ${path} ]`)
 }
 
 export async function fromResource(session: Session, one: ReadResourceResult['contents'][number]): Promise<Content> {

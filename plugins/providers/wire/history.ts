@@ -6,14 +6,13 @@ import type { Dialect } from './dialect.ts'
 import type { CallIds } from './call-ids.ts'
 import type { Input, Output, Part } from './format.ts'
 import { isDamaged } from './image-damage.ts'
-import { longestSide } from './image-size.ts'
+import { IMAGE_BYTES, longestSide } from './image-size.ts'
 
 export type Assistant = Message & { role: 'assistant' }
 
 /** A call as it was sent, and its id in the log. */
 export type SentCall = { logged: string; id: string; name: string; args: JsonObject }
 
-const MAX_IMAGE_BYTES = 5 * 1024 * 1024
 const MAX_IMAGE_PIXELS = 8000
 
 const note = (text: string): Part => ({ type: 'text', text })
@@ -26,7 +25,7 @@ async function loadImage(blob: string, request: ModelRequest): Promise<Part> {
   if (dialect.images === false) return note('[image left out: this model takes no images]')
   const stored = await request.readBlob(blob).catch(() => undefined)
   if (!stored) return note('[image left out: its file cannot be read]')
-  if (stored.length > MAX_IMAGE_BYTES) return note('[image left out: it is above 5 MB]')
+  if (stored.length > IMAGE_BYTES) return note('[image left out: it is above 5 MB in base64]')
   const bytes = Buffer.from(stored.buffer, stored.byteOffset, stored.length)
   const kind = imageType(bytes)
   if (!kind) return note('[image left out: not a PNG, JPEG, GIF or WebP]')

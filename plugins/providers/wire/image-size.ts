@@ -1,5 +1,8 @@
 // How large an image is, by its header.
 
+/** Providers allow an image 5 MB after base64, which makes four bytes of three. */
+export const IMAGE_BYTES = 3.75 * 2 ** 20
+
 const MAX_SEGMENTS = 10_000
 
 /** A JPEG's segments, up to the one that starts its pixels. Decoders pass over stray bytes between them. */
@@ -19,7 +22,7 @@ export function jpegSegments(bytes: Buffer): { marker: number; at: number }[] {
 
 function jpegSides(bytes: Buffer): number[] {
   const frame = jpegSegments(bytes).find(({ marker }) => marker >> 4 === 0xc && ![0xc4, 0xc8, 0xcc].includes(marker))
-  return frame ? [5, 7].map((offset) => bytes.readUInt16BE(frame.at + offset)) : []
+  return frame ? [7, 5].map((offset) => bytes.readUInt16BE(frame.at + offset)) : []
 }
 
 function webpSides(bytes: Buffer): number[] {
@@ -38,7 +41,7 @@ const SIDES = {
 
 export type ImageType = keyof typeof SIDES
 
-/** The two sides in pixels, or none if the header does not say. */
+/** The width and the height in pixels, or none if the header does not say. */
 export function sidesOf(bytes: Buffer, type: ImageType): number[] {
   try {
     return SIDES[type](bytes)

@@ -1,5 +1,7 @@
 import { DshError, type Context } from 'dsh'
+import type { TextFile } from '../../lib/text-file.ts'
 import type { Tool, ToolCall } from '../../core/tools/contract.ts'
+import type { Revision } from '../documents/contract.ts'
 import { markSeen, type Knowledge } from './seen.ts'
 import type { Snapshot } from './snapshot.ts'
 import { unifiedDiff } from './unified-diff.ts'
@@ -18,6 +20,17 @@ export interface Change extends Snapshot {
 
 export function creation(path: string, name: string, text: string): Change {
   return { path, bytes: Buffer.from(text), after: text, report: `Created ${name}.` }
+}
+
+/** Applies `change` to what `read` shows of a file, which for a notebook is not its text. */
+export async function editAsShown<T extends { after: string }>(
+  { agent, parent }: ToolCall,
+  { path, name }: { path: string; name: string },
+  { bytes, text }: TextFile,
+  change: (text: string) => T,
+): Promise<T & Revision> {
+  const format = await agent.scope.serial('fs/format', path, bytes)
+  return (format && format.edit?.(text, change, { name, program: Boolean(parent) })) || change(text)
 }
 
 /** How often a change is worked out again, when another writer gets in first. */

@@ -27,6 +27,8 @@ export async function locate(ctx: Context<'fs'>, call: ToolCall, name: string): 
 
 export async function describeMissing(ctx: Context<'fs'>, agent: Agent, name: string, path: string): Promise<string> {
   const { fs, kernel } = ctx
+  const alike = await (await import('./look-alike-names.ts')).describeLookAlikes(fs, agent, path)
+  if (alike) return `${name} does not exist, but ${alike}.`
   let missing = path
   while (dirname(missing) !== missing && !(await fs.stat(agent, dirname(missing)))) missing = dirname(missing)
   const entries = await fs.list(agent, dirname(missing)).catch(() => [])

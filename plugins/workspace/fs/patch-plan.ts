@@ -3,6 +3,8 @@ import { basename, dirname, join } from 'node:path/posix'
 import { DshError, type Context } from 'dsh'
 import { decodeFile, encodeFile } from '../../lib/text-file.ts'
 import type { ToolCall } from '../../core/tools/contract.ts'
+import type { Revision } from '../documents/contract.ts'
+import { editAsShown } from './change.ts'
 import { describeMissing } from './listing.ts'
 import { overwriting } from './overwrite.ts'
 import { parsePatch, type Operation } from './patch-format.ts'
@@ -18,6 +20,7 @@ export interface PatchedFile extends Snapshot {
   bytes: Buffer
   knowledge?: Knowledge
   note?: string
+  shown?: Revision['shown']
 }
 
 class Plan {
@@ -62,8 +65,8 @@ class Plan {
       throw new DshError('exists', `${name} is added after an earlier part of the patch wrote it. Merge the two.`)
     // Deleting and adding is how a patch rewrites a file, which keeps its mode, encoding and line ends.
     const old = file ?? (deleted?.knowledge?.encoding && deleted)
-    const { bytes } = overwriting(this.call.agent, old ?? { path }, { path: name, content }, !file)
-    if (old) Object.assign(old, { to, bytes })
+    const { bytes } = await overwriting(this.ctx.fs, this.call.agent, old ?? { path }, { path: name, content }, !file)
+    if (old) Object.assign(old, { to, bytes, shown: undefined })
     else this.files.push({ path, name, to, bytes })
   }
 
@@ -81,11 +84,11 @@ class Plan {
       const decoded = decodeFile(file.bytes, file.knowledge?.encoding)
       if (!decoded) throw new DshError('binary', `${name} is a binary file. Change it with a command.`)
       const encoding = decoded.encoding.name
-      const { after, note } = applyHunks(
-        decoded.text,
-        hunks,
-        encoding === 'UTF-8' ? name : `${name} (read as ${encoding})`,
-      )
+      const apply = (text: string) =>
+        applyHunks(text, hunks, encoding === 'UTF-8' ? name : `${name} (read as ${encoding})`)
+      const { after, note, shown } = await editAsShown(this.call, file.to!, decoded, apply)
+      // It would show only the last of several changes.
+      file.shown = file.bytes === file.old?.bytes ? shown : undefined
       file.bytes = encodeFile(decoded, after, name)
       file.note ??= note
     }

@@ -63,7 +63,8 @@ async function commit(fs: Fs, agent: Agent, files: readonly PatchedFile[]): Prom
 }
 
 async function diffOf(files: readonly PatchedFile[]): Promise<string> {
-  const diffs = files.map(({ name, old, to, bytes, knowledge }) => {
+  const diffs = files.map(({ name, old, to, bytes, knowledge, shown }) => {
+    if (shown && to) return unifiedDiff(name, old && shown.before, shown.after, to.name)
     const text = (some: Buffer): string => decodeFile(some, knowledge?.encoding)?.text.toWellFormed() ?? ''
     return unifiedDiff(name, old && text(old.bytes), to && text(bytes), to?.name)
   })
@@ -94,11 +95,11 @@ export async function applyPatch(ctx: Context<'fs' | 'tools'>, call: ToolCall, i
       throw error
     }
     const lines = files.map((file) => {
-      const { to, old, bytes, knowledge, note } = file
+      const { to, old, bytes, knowledge, note, shown } = file
       // Moving a file shows the model nothing of it.
       const known = knowledge?.state === 'current' || (knowledge?.state !== 'stale' && !old?.bytes.equals(bytes))
       if (to && known) agent.session.append(ctx, 'fs/seen', seenAs(to.path, bytes, knowledge))
-      return `${headline(file)}${note ? ` ${note} Its own characters were kept.` : ''}${unreadNote(ctx, agent, knowledge)}`
+      return `${headline(file)}${shown?.report ? ` ${shown.report}` : ''}${note ? ` ${note} Its own characters were kept.` : ''}${unreadNote(ctx, agent, knowledge)}`
     })
     return {
       content: lines.join('\n') || 'No file was changed.',

@@ -1,8 +1,9 @@
 import { definePlugin, DshError, Schema, type Context } from 'dsh'
 import { decodeFile, encodeFile } from '../../lib/text-file.ts'
 import type { ToolCall } from '../../core/tools/contract.ts'
-import { changing, creation, type Change } from './change.ts'
+import { changing, editAsShown, type Change } from './change.ts'
 import { describeMissing } from './listing.ts'
+import { overwriting } from './overwrite.ts'
 import type { Edit } from './replace.ts'
 import { knowledgeOf, unreadNote } from './seen.ts'
 import { snapshot } from './snapshot.ts'
@@ -52,7 +53,8 @@ async function plan(ctx: Context<'fs' | 'tools'>, call: ToolCall, args: Args): P
   const { path, old } = await snapshot(ctx.fs, call, args.path)
   if (!old) {
     if (edits[0]!.old_string) throw new DshError('not-found', await describeMissing(ctx, agent, args.path, path))
-    return creation(path, args.path, replaceInTurn('', edits, args.path).at(-1)!.after)
+    const content = replaceInTurn('', edits, args.path).at(-1)!.after
+    return overwriting(ctx.fs, agent, { path }, { path: args.path, content })
   }
   const knowledge = knowledgeOf(agent, path, old.bytes)
   const file = knowledge.encoding && decodeFile(old.bytes, knowledge.encoding)
@@ -60,13 +62,17 @@ async function plan(ctx: Context<'fs' | 'tools'>, call: ToolCall, args: Args): P
 
   // A wrong guess at the encoding may be why a text is not found.
   const { name } = file.encoding
-  const done = replaceInTurn(file.text, edits, name === 'UTF-8' ? args.path : `${args.path} (read as ${name})`)
-  const { after, kept } = done.at(-1)!
+  const { done, after, shown } = await editAsShown(call, { path, name: args.path }, file, (text) => {
+    const done = replaceInTurn(text, edits, name === 'UTF-8' ? args.path : `${args.path} (read as ${name})`)
+    return { done, after: done.at(-1)!.after }
+  })
   const count = done.reduce((sum, one) => sum + one.count, 0)
   const places = `${count > 1 ? ` in ${count} places` : ''} (${done.map(({ where }) => where).join('; ')})`
   const alike = done.find(({ note }) => note)?.note
   const notes = `${alike ? ` ${alike} Its own characters were kept.` : ''}${unreadNote(ctx, agent, knowledge)}`
-  const report = file.text ? `Edited ${args.path}${places}.${notes}` : `Wrote ${args.path}.`
-  const bytes = encodeFile(file, after, args.path, done.length === 1 ? kept : undefined)
-  return { path, old, knowledge, before: file.text, bytes, after, report }
+  const report = file.text
+    ? `Edited ${args.path}${places}.${shown?.report ? ` ${shown.report}` : ''}${notes}`
+    : `Wrote ${args.path}.`
+  const bytes = encodeFile(file, after, args.path, done.length === 1 && !shown ? done[0]!.kept : undefined)
+  return { path, old, knowledge, before: file.text, bytes, after, ...shown, report }
 }

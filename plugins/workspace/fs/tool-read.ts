@@ -4,17 +4,19 @@ import { decodeFile } from '../../lib/text-file.ts'
 import { quotedIfOdd } from '../../lib/text.ts'
 import type { ToolCall, ToolOutput } from '../../core/tools/contract.ts'
 import { imageType } from '../../core/model/images.ts'
-import { decodeChunks, scanLines } from './lines.ts'
-import { isHidden, locate, PAGE_BYTES } from './listing.ts'
+import type {} from '../documents/contract.ts'
+import type { Fs } from './contract.ts'
+import { decodeChunks } from './lines.ts'
+import { describeMissing, isHidden } from './listing.ts'
+import { page, PAGE_LINES, type Range } from './page.ts'
 import { encodingFor, markSeen, type Knowledge } from './seen.ts'
 import { megabytes, readBytes, requireFile, WHOLE_FILE_BYTES } from './snapshot.ts'
 
-type Args = { path: string; offset?: number; limit?: number; encoding?: string }
+type Args = Range & { encoding?: string }
 
-const PAGE_LINES = 2000
 const CHUNK_BYTES = 1 << 20
-/** Providers allow an image 5 MB after base64, which makes four bytes of three. */
-const IMAGE_BYTES = (5 * 2 ** 20 * 3) / 4
+/** The largest image, PDF or notebook, which is held in memory. */
+const DOCUMENT_BYTES = 100 << 20
 
 export default definePlugin({
   name: 'tool-read',
@@ -22,11 +24,11 @@ export default definePlugin({
   apply(ctx) {
     ctx.tools.register<Args>({
       name: 'read',
-      description: `Read a text file (numbered lines, up to ${PAGE_LINES} at a time), view an image, or list a directory.`,
+      description: `Read a text file (numbered lines, up to ${PAGE_LINES} at a time), PDF, notebook, image or directory.`,
       parameters: Schema.object({
         path: Schema.string().required(),
-        offset: Schema.natural().description('First line, from 1'),
-        limit: Schema.natural().description('Number of lines'),
+        offset: Schema.natural().description('First line or PDF page, from 1'),
+        limit: Schema.natural().description('How many'),
         encoding: Schema.string(),
       }),
       readOnly: true,
@@ -39,10 +41,49 @@ export default definePlugin({
   },
 })
 
-async function read(ctx: Context<'fs'>, args: Args, call: ToolCall): Promise<string | ToolOutput> {
+/** A read of a look-alike name has the model's read as its parent. */
+const forProgram = ({ parent, tool }: ToolCall): boolean =>
+  parent?.tool === tool ? forProgram(parent) : Boolean(parent)
+
+/** The other name is read in a call of its own, so that rules, hooks and approval judge the file that is opened. */
+async function readLookAlike(
+  ctx: Context<'fs' | 'tools'>,
+  args: Args,
+  call: ToolCall,
+  path: string,
+): Promise<ToolOutput> {
+  const { lookAlikeNames, spelled } = await import('./look-alike-names.ts')
+  const [other, ...more] = call.parent ? [] : await lookAlikeNames(ctx.fs, call.agent, path)
+  if (!other || more.length || !other.exists)
+    throw new DshError('not-found', await describeMissing(ctx, call.agent, args.path, path))
+  const request = { id: `${call.id}.1`, name: call.tool.name, args: { ...call.args, path: other.name } }
+  const result = await ctx.tools.runNested(call, request)
+  const text = `[No file has that exact name. This is ${spelled(other.name)}, which looks the same]\n`
+  return { ...result, content: [{ type: 'text', text }, ...result.content] }
+}
+
+/** In pieces, since a container's output is limited. */
+async function readLarge(fs: Fs, call: ToolCall, file: { path: string; size: number }, name: string): Promise<Buffer> {
+  if (file.size > DOCUMENT_BYTES) {
+    const sizes = `${megabytes(file.size)}, and a file of its kind may be ${megabytes(DOCUMENT_BYTES)}`
+    throw new DshError('too-large', `${name} is ${sizes}. Use a command to take a part of it.`)
+  }
+  const pieces: Buffer[] = []
+  for (let start = 0; start < file.size; start += WHOLE_FILE_BYTES) {
+    call.signal.throwIfAborted()
+    pieces.push(await readBytes(fs, call.agent, file.path, start, WHOLE_FILE_BYTES))
+  }
+  return Buffer.concat(pieces)
+}
+
+async function read(ctx: Context<'fs' | 'tools'>, args: Args, call: ToolCall): Promise<string | ToolOutput> {
   const { fs } = ctx
   const { agent } = call
-  const file = await locate(ctx, call, args.path)
+  const program = forProgram(call)
+  const path = await fs.realpath(agent, args.path, call)
+  const info = await fs.stat(agent, path)
+  if (!info) return readLookAlike(ctx, args, call, path)
+  const file = { ...info, path }
   if (file.kind === 'directory') return list(ctx, args, call, file.path)
   requireFile(file, args.path)
 
@@ -50,19 +91,19 @@ async function read(ctx: Context<'fs'>, args: Args, call: ToolCall): Promise<str
   const bytes = await readBytes(fs, agent, file.path, 0, whole ? WHOLE_FILE_BYTES : CHUNK_BYTES)
   const finish = (content: ToolOutput['content'], as?: Partial<Knowledge>): ToolOutput =>
     whole ? { content, meta: markSeen(ctx, call, file.path, bytes, as) } : { content }
+  const all = async (): Promise<Buffer> => (whole ? bytes : readLarge(fs, call, file, args.path))
 
   const image = imageType(bytes)
   if (image) {
-    if (file.size > IMAGE_BYTES) {
-      const sizes = `${megabytes(file.size)}, and an image may be ${megabytes(IMAGE_BYTES)} (5 MB once encoded)`
-      throw new DshError('too-large', `${args.path} is ${sizes}. Read a scaled-down copy.`)
-    }
-    const { blob } = await agent.session.putBlob(bytes, image)
-    return finish([
-      { type: 'text', text: `${args.path} (image/${image}, ${file.size} bytes)` },
-      { type: 'image', mediaType: `image/${image}`, blob },
-    ])
+    const { showImage } = await import('../documents/images.ts')
+    const where = { install: ctx.kernel.dirs.install, session: agent.session, signal: call.signal }
+    return finish(await showImage(where, args.path, await all(), image))
   }
+  // Whoever names an encoding wants the file's own text.
+  const format = args.encoding ? undefined : await agent.scope.serial('fs/format', file.path, bytes)
+  const { offset, limit } = args
+  const shown = format && (await format.read({ call, name: args.path, offset, limit, program, bytes: all }))
+  if (shown !== undefined) return finish(shown)
 
   // The first chunk of a larger file may end inside a character.
   const sample = whole ? bytes : bytes.subarray(0, bytes.lastIndexOf('\n') + 1 || undefined)
@@ -78,7 +119,7 @@ async function read(ctx: Context<'fs'>, args: Args, call: ToolCall): Promise<str
     const advice = 'Inspect it with a command, or if it is text, give its encoding.'
     throw new DshError('binary', `${args.path} is a binary file (${file.size} bytes). ${advice}`)
   }
-  if (call.parent) {
+  if (program) {
     if (!whole) throw new DshError('too-large', `${args.path} is over ${megabytes(WHOLE_FILE_BYTES)}. Use a command.`)
     return finish(selectLines(decodeFile(bytes, encoding)!.text.toWellFormed(), args), as)
   }
@@ -95,12 +136,13 @@ async function read(ctx: Context<'fs'>, args: Args, call: ToolCall): Promise<str
   return finish(encoding.name === 'UTF-8' ? text : `${text}\n[Encoding: ${encoding.name}${doubt}]`, as)
 }
 
-async function list(ctx: Context<'fs'>, args: Args, { agent, parent }: ToolCall, path: string): Promise<string> {
+async function list(ctx: Context<'fs'>, args: Args, call: ToolCall, path: string): Promise<string> {
+  const { agent } = call
   let text = ''
   for (const { name, directory } of await ctx.fs.list(agent, path)) {
     if (!(await isHidden(agent, join(path, name)))) text += `${quotedIfOdd(name)}${directory ? '/' : ''}\n`
   }
-  if (parent) return selectLines(text, args)
+  if (forProgram(call)) return selectLines(text, args)
   return (await page([text], args, false)) || '[The directory is empty]'
 }
 
@@ -110,23 +152,4 @@ function selectLines(text: string, { offset, limit }: Args): string {
   const start = (offset || 1) - 1
   const lines = text.split(/(?<=\n)/)
   return lines.slice(start, limit ? start + limit : undefined).join('')
-}
-
-async function page(pieces: AsyncIterable<string> | string[], args: Args, numbered: boolean): Promise<string> {
-  const first = args.offset || 1
-  const limit = Math.min(args.limit || PAGE_LINES, PAGE_LINES)
-  const lines: string[] = []
-  let bytes = 0
-  const total = await scanLines(pieces, first, (text, number) => {
-    const line = numbered ? `${number}\t${text}` : text
-    bytes += Buffer.byteLength(line) + 1
-    if (lines.length === limit || (lines.length && bytes > PAGE_BYTES)) return false
-    lines.push(line)
-    return true
-  })
-  if (total === undefined) lines.push(`[There is more. Go on with offset=${first + lines.length}]`)
-  else if (total && total < first) {
-    throw new DshError('bad-offset', `offset ${first} is past the end: the last line of ${args.path} is ${total}.`)
-  }
-  return lines.join('\n')
 }

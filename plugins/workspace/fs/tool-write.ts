@@ -14,7 +14,7 @@ export default definePlugin({
       description: 'Create a file and its folders, or replace all of a file that you have read.',
       parameters: Schema.object({ path: Schema.string().required(), content: Schema.string().required() }),
       ...changing<Args>(ctx, async (args, call) =>
-        overwriting(call.agent, await snapshot(ctx.fs, call, args.path), args),
+        overwriting(ctx.fs, call.agent, await snapshot(ctx.fs, call, args.path), args),
       ),
     })
   },

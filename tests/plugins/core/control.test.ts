@@ -43,7 +43,7 @@ test("the person's command runs unconfined, starts no turn, and joins the next a
 })
 
 test('files are matched best first, less the denied ones, and only an image is attached', async () => {
-  const huge = Buffer.concat([Buffer.from('GIF89a'), Buffer.alloc(4 << 20)])
+  const huge = Buffer.concat([Buffer.from('GIF89a'), Buffer.alloc(40 << 20)])
   const files = {
     'src/cart.js': '',
     'cart/z.js': '',

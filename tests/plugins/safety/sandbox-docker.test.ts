@@ -38,6 +38,15 @@ describe.skipIf(!hasPodman && !process.env.CI)('--runtime docker (needs podman)'
     fsConformance(start)
   })
 
+  it('reads a large notebook by a look-alike name, and edits a small one', async () => {
+    const notebook = (padding) =>
+      JSON.stringify({ nbformat: 4, metadata: { padding }, cells: [{ cell_type: 'raw', metadata: {}, source: 'ant' }] })
+    const { dsh } = await start({ files: { 'a–b.ipynb': notebook(' '.repeat(17 << 20)), 'c.ipynb': notebook('') } })
+    expect((await dsh.call('read', { path: 'a-b.ipynb' })).text).toContain('1\t# %% [raw] cell 1\n2\tant\n')
+    await dsh.call('edit', { path: 'c.ipynb', old_string: 'ant', new_string: '"bee"' })
+    expect(JSON.parse(dsh.get('c.ipynb')).cells[0].source).toBe('"bee"')
+  })
+
   it('patches several files, and searches with options and through links', async () => {
     const { dsh, bash } = await start({ files: { a: 'one\n', b: '', 'lib/c.ts': 'x\nhit\n' } })
     await bash('mkdir app; ln -s ../lib app/lib; ln -s /usr app/out')

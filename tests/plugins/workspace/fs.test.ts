@@ -107,7 +107,7 @@ describe('read', () => {
     expect(image).toMatchObject({ type: 'image', mediaType: 'image/png' })
     expect(Buffer.from(await dsh.agent.session.readBlob(image.blob))).toEqual(png)
     expect((await read('b.png')).text).toBe('1\ttext')
-    expect((await read('big')).code).toBe('too-large')
+    expect((await read('big')).code).toBe('damaged')
   })
 
   it('gives a program the whole text, and lets it write the file back', async () => {
