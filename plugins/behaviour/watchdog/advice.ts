@@ -91,6 +91,12 @@ export function checkCode(plugin: Watched): void {
   })
   scan(
     plugin,
+    /\bui\.ask\(.*\b(secret|password|hidden|masked): true/g,
+    (key) =>
+      `ui.ask has no "${key}", and its answer is logged. From a slash command, return { text, secret: { name } }`,
+  )
+  scan(
+    plugin,
     /\bcall\d*\.args\.(\w+) = /g,
     () => "a call's arguments cannot be changed in place. From tools/pre-execute, return { ...await next(), args }",
   )

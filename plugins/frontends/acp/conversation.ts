@@ -6,6 +6,7 @@ import type { CommandReply, Control, Status } from '../../core/control/contract.
 import type { LogEvent, LogEvents } from '../../core/session/contract.ts'
 import { fenced } from '../../core/ui/markdown.ts'
 import { cancelAndWait, closedSignal } from '../common/turn.ts'
+import { howToStore } from '../common/wording.ts'
 import { DEFAULT_MODE, modesOf, DisplayFeed } from './display.ts'
 import type { Editor } from './editor.ts'
 import { Feed } from './feed.ts'
@@ -42,8 +43,9 @@ async function hasAddedCommand({ ctx }: Instance, id: string): Promise<boolean> 
   return ctx.kernel.plugins().some((row) => !row.shipped && commands.some(({ by }) => by === row.id))
 }
 
-function show({ text, format, choices = [], draft }: CommandReply): string {
+function show({ text, format, choices = [], draft, secret }: CommandReply): string {
   const body = format === 'markdown' || (!format && !text.includes('\n')) ? text : fenced(text, format)
+  if (secret) return `${body}\n\n${howToStore(secret)}`
   const shown = choices.slice(0, MAX_CHOICES)
   const offers = shown.map(({ send, label, description }) => `${send}  (${description ?? label})`)
   if (choices.length > MAX_CHOICES) offers.push(`and ${choices.length - shown.length} more`)

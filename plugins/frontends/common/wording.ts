@@ -1,11 +1,11 @@
 // What the terminal, the browser and `dsh -p` say in the same words. It runs in a browser too.
-import type { Status } from '../../core/control/contract.ts'
+import type { CommandReply, Status } from '../../core/control/contract.ts'
 import type { Usage } from '../../core/model/contract.ts'
 import type { LogEvents } from '../../core/session/contract.ts'
 import type { Entry } from '../../core/session/transcript.ts'
 import { promptTokens } from '../../core/session/usage.ts'
 import type { Line } from '../../core/ui/contract.ts'
-import { dollars } from '../../lib/text.ts'
+import { dollars, shellWord } from '../../lib/text.ts'
 
 /** The share of the window at which its figure stands out. */
 const NEARLY_FULL = 0.75
@@ -48,3 +48,7 @@ export function troubleIn(entry: Entry): Required<Line> | undefined {
   const name = status === 'stopped' ? 'Stopped' : 'Interrupted'
   return warning(reason ? `${name}: ${reason}` : `${name}. What was done is kept.`)
 }
+
+/** For a front end that cannot hide what is typed. */
+export const howToStore = ({ name, send }: NonNullable<CommandReply['secret']>): string =>
+  `To store it, run \`dsh auth set ${shellWord(name)}\` in a terminal.${send ? ` Then send: ${send}` : ''}`

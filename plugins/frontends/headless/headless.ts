@@ -3,6 +3,7 @@ import type { Outcome } from '../../core/agent/contract.ts'
 import type { CommandReply, Control, Invocation } from '../../core/control/contract.ts'
 import { NO_USAGE } from '../../core/session/usage.ts'
 import { onStopSignal } from '../common/signals.ts'
+import { howToStore } from '../common/wording.ts'
 import { exitCode, report } from './report.ts'
 import { readPrompt } from './stdin.ts'
 
@@ -106,7 +107,7 @@ async function work(
     signal.throwIfAborted()
     if (!said) throw new DshError('internal', 'the turn did not start')
     const choices = said.choices?.map(({ label, send }) => `  ${send}  (${label})`) ?? []
-    return noTurn([said.text, ...choices].join('\n'))
+    return noTurn([said.text, ...(said.secret ? [howToStore(said.secret)] : choices)].join('\n'))
   } catch (error) {
     if (signal.aborted) return { ...noTurn(''), status: 'interrupted' }
     throw error

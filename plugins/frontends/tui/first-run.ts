@@ -1,4 +1,4 @@
-// The questions before the first prompt: trust, and a key.
+// The questions before the first prompt: trust, and a key. A command may ask for a secret in the same way.
 import type { Status, Untrusted } from '../../core/control/contract.ts'
 import { askText, popUp, offer } from './dialog.ts'
 import { hang, harmless, wrap } from './text.ts'
@@ -69,12 +69,25 @@ export async function askKey(ui: Ui, keys: readonly Key[], unasked: boolean): Pr
     else offer(ui, { ...plan, title: 'Store a key for which provider?' })
   })
   if (!given) return false
+  return (await store(ui, given.name, given.key)) || askKey(ui, keys, false)
+}
+
+/** Resolves to whether it was stored. */
+export async function askSecret(ui: Ui, name: string): Promise<boolean> {
+  const given = await new Promise<string | void>((resolve) =>
+    askText(ui, { title: `Paste ${name}`, cancel: { label: 'cancels', pick: () => resolve() } }, resolve, true),
+  )
+  if (given === undefined) return false
+  return (await store(ui, name, given)) || askSecret(ui, name)
+}
+
+async function store(ui: Ui, name: string, key: string): Promise<boolean> {
   try {
-    await ui.host.control.setKey(given.name, given.key)
+    await ui.host.control.setKey(name, key)
   } catch (error) {
     showError(ui, error)
-    return askKey(ui, keys, false)
+    return false
   }
-  note(ui, `Stored ${given.name}.`)
+  note(ui, `Stored ${name}.`)
   return true
 }

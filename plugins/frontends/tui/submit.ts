@@ -5,7 +5,7 @@ import type { CommandReply } from '../../core/control/contract.ts'
 import type { Content } from '../../core/model/contract.ts'
 import { offer } from './dialog.ts'
 import { commandsOf, remember, restoreDraft } from './editor.ts'
-import { askKey } from './first-run.ts'
+import { askKey, askSecret } from './first-run.ts'
 import { askNext, dropClosedQuestion, enter, hold, offerToResume, readStatus, replay } from './session.ts'
 import { shortcutHelp } from './shortcuts.ts'
 import { add, type Ui } from './ui.ts'
@@ -110,14 +110,18 @@ async function runCommand(ui: Ui, name: string, text: string): Promise<void> {
   }
 }
 
-async function show(ui: Ui, { text, format, choices, draft, open, quit }: CommandReply): Promise<void> {
+async function show(ui: Ui, { text, format, choices, draft, open, quit, secret }: CommandReply): Promise<void> {
   if (quit) return ui.leave(0)
   if (open) await enter(ui, open)
   const brief = !format && !text.includes('\n') && text.length < 120
-  const isTitle = brief && choices?.length
+  const isTitle = brief && choices?.length && !secret
   if (text.trim() && !isTitle) add(ui, brief ? { kind: 'note', text, tone: 'plain' } : { kind: 'said', text, format })
   if (draft) restoreDraft(ui, [draft])
   if (open) offerToResume(ui)
+  if (secret) {
+    if ((await askSecret(ui, secret.name)) && secret.send) ui.outbox.unshift({ text: secret.send, as: 'steer' })
+    return
+  }
   if (!choices?.length) return
   const options = choices.map(({ label, description, send: next }) => ({
     label,

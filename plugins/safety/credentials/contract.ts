@@ -46,6 +46,16 @@ declare module '../../core/session/contract.ts' {
   }
 }
 
+declare module '../../core/control/contract.ts' {
+  interface CommandReply {
+    /**
+     * The front end asks for the secret with this name, hides it as it is typed, and stores it with `control.setKey`.
+     * It then sends `send`, as if the person had typed that.
+     */
+    secret?: { name: string; send?: string }
+  }
+}
+
 declare module 'dsh' {
   interface Services {
     credentials: Credentials

@@ -140,11 +140,35 @@ test('what a plugin forgot is named and closed, and what it keeps or undoes is n
 test.for([
   ["import { defineTool } from '@deepseek-ai/dsh-tools'; export default defineTool({})", 'DeepSeek Harness'],
   ["import type { ExtensionAPI } from '@mariozechner/pi-coding-agent'; export default (pi: ExtensionAPI) => {}", 'pi'],
+  ["import { cut } from '@earendil-works/pi-coding-agent'; export default function (pi) { pi.on('x', cut) }", 'pi'],
   ["import type { Plugin } from '@opencode-ai/plugin'; export const Mine: Plugin = async () => ({})", 'opencode'],
 ])('%s is for another product', async ([source, product]) => {
   const dsh = await withPlugin('', { files: { 'probe.ts': source } })
   await dsh.open()
   expect(dsh.logs).toEqual([expect.stringContaining(`was written for ${product}, which is another product`)])
+})
+
+test("a plugin may use pi's package as a library", async () => {
+  const files = {
+    'node_modules/@mariozechner/pi-coding-agent/package.json': '{}',
+    'node_modules/@mariozechner/pi-coding-agent/index.js': "exports.cut = () => 'cut'",
+    'probe.ts': `import { cut } from '@mariozechner/pi-coding-agent'
+      export const inject = ['tools']
+      export const apply = (ctx) => void ctx.tools.register({ name: 'probe', description: '', parameters: { type: 'object' }, execute: cut })`,
+  }
+  const dsh = await withPlugin('', { files })
+  expect([(await dsh.call('probe')).text, dsh.logs]).toEqual(['cut', []])
+})
+
+test('a result that is not JSON names the plugin and the tool', async () => {
+  const body = `const loop = {}; loop.self = loop
+    const outputs = [{ n: 1n }, loop, { content: 'x', meta: { f() {} } }, { a: 1, f() {} }, { content: 'x', meta: { a: 1 } }]
+    ctx.tools.register({ name: 'odd', description: '', parameters: { type: 'object' }, execute: async ({ n }) => outputs[n] })`
+  const dsh = await withPlugin(body)
+  await dsh.run('Go.', { calls: [0, 1, 2, 3, 4].map((n) => ['odd', { n }]) }, { text: 'Done.' })
+  const named = (cause) => expect.stringMatching(`^plugin "probe": probe.ts:9:.*tool "odd" ran.*not JSON: .*${cause}`)
+  const texts = dsh.results().map(({ text }) => text)
+  expect(texts).toEqual([named('BigInt'), named('circular'), named('"f" is a function'), '{"a":1}', 'x'])
 })
 
 test('the slips of a new author are named, with the next step', async () => {
@@ -161,6 +185,7 @@ test('the slips of a new author are named, with the next step', async () => {
     ["ctx.on('tools/post-execute', (call, result) => result.content[0])", 'is given (call, next)'],
     ["ctx.on('tools/guard', (call) => { call.args.path = 'x' })", 'arguments cannot be changed in place'],
     ["ctx.on('session/event', (session) => session.append(ctx, 'probe/seen', {}))", 'sets itself off without end'],
+    ["globalThis.never?.(ctx.ui.ask(null, { text: 'Key?', secret: true }))", 'answer is logged'],
     ['definePlugin({ config: {} })', 'did you mean "Config"?'],
     ['const exit = process.exit; exit(0)', 'a plugin may not end dsh'],
   ]) {

@@ -1,4 +1,4 @@
-// What may be needed before the first prompt: trust, and a key.
+// What may be needed before the first prompt: trust, and a key. A command may ask for a secret in the same way.
 import type { VNode } from 'preact'
 import { useState } from 'preact/hooks'
 import { useApp, useResult } from './parts/hooks.ts'
@@ -38,18 +38,36 @@ export function TrustPanel(): VNode | null {
   )
 }
 
-export function KeyForm({ needed }: { needed?: boolean }): VNode {
+/** Handles a form that has the fields `name` and `key`. */
+function useStore(stored?: () => void): (event: Event) => void {
   const app = useApp()
-  const { value: keys = [] } = useResult('keys.list', {}, app.revision)
-  function store(form: HTMLFormElement): void {
+  return (event) => {
+    event.preventDefault()
+    const form = event.currentTarget as HTMLFormElement
     const { name, key } = Object.fromEntries(new FormData(form))
     app.act(async () => {
       await app.call('keys.set', { name: String(name), key: String(key) })
       form.reset()
       app.tell(`Stored ${String(name)}.`)
       app.reconfigured()
+      stored?.()
     })
   }
+}
+
+export function SecretForm({ name, stored }: { name: string; stored(): void }): VNode {
+  return (
+    <form class="actions" onSubmit={useStore(stored)}>
+      <input name="key" type="password" autocomplete="off" required aria-label={name} placeholder={`Paste ${name}`} />
+      <input name="name" type="hidden" value={name} />
+      <button class="primary">Store</button>
+    </form>
+  )
+}
+
+export function KeyForm({ needed }: { needed?: boolean }): VNode {
+  const app = useApp()
+  const { value: keys = [] } = useResult('keys.list', {}, app.revision)
   return (
     <section class={`panel ${needed ? 'asking' : ''}`} aria-label="Key">
       <header>
@@ -58,7 +76,7 @@ export function KeyForm({ needed }: { needed?: boolean }): VNode {
       <p class="muted">
         It is kept in a file that only you can read. To see dsh work without one, run <code>dsh demo</code>.
       </p>
-      <form class="actions" onSubmit={(event) => (event.preventDefault(), store(event.currentTarget))}>
+      <form class="actions" onSubmit={useStore()}>
         <select name="name" aria-label="Provider">
           {keys.map(({ provider, name, set }) => (
             <option value={name}>{`${provider} (${name}${set ? ', set' : ''})`}</option>

@@ -3,7 +3,7 @@ import { useLayoutEffect, useRef } from 'preact/hooks'
 import type { CommandReply, Status } from '../../../../core/control/contract.ts'
 import { oneLine } from '../../../../lib/text.ts'
 import { figuresOf } from '../../../common/wording.ts'
-import { KeyForm, TrustPanel } from '../first-run.tsx'
+import { KeyForm, SecretForm, TrustPanel } from '../first-run.tsx'
 import { Problem } from '../parts/blocks.tsx'
 import { Diff } from '../parts/diff.tsx'
 import { useApp } from '../parts/hooks.ts'
@@ -39,9 +39,9 @@ function Plain({ text }: { text: string }): VNode {
 function Said({ said, session }: { said: CommandReply; session: Followed }): VNode {
   const app = useApp()
   const panel = useRef<HTMLElement>(null)
-  const { text, format, choices } = said
+  const { text, format, choices, secret } = said
   useLayoutEffect(() => {
-    if (choices?.length) (panel.current!.querySelector('input') ?? panel.current!).focus()
+    if (secret || choices?.length) (panel.current!.querySelector('input') ?? panel.current!).focus()
   }, [said])
   function leave(next?: string): void {
     document.querySelector<HTMLElement>('.composer textarea')?.focus()
@@ -57,7 +57,8 @@ function Said({ said, session }: { said: CommandReply; session: Followed }): VNo
     >
       <div class="panel-body">
         {format === 'diff' ? <Diff diff={text} /> : format ? <Markdown text={text} /> : <Plain text={text} />}
-        {choices && <Choices choices={choices} pick={leave} />}
+        {secret && <SecretForm name={secret.name} stored={() => leave(secret.send)} />}
+        {choices && !secret && <Choices choices={choices} pick={leave} />}
       </div>
       <button class="quiet square" aria-label="Close" onClick={() => leave()}>
         <Icon name="close" />

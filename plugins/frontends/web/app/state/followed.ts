@@ -172,7 +172,7 @@ export class Followed {
       if (said?.quit) return app.go({ page: 'start' })
       const next = said?.open ? await app.open({ id: said.open.id, ...said.open.settings }) : this
       if (said?.draft) app.restoreDraft(next.id, said.draft)
-      if (said?.text.trim() || said?.choices?.length) next.said = said
+      if (said?.text.trim() || said?.choices?.length || said?.secret) next.said = said
     } finally {
       this.command = undefined
       this.progress.delete('!')
