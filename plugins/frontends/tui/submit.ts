@@ -12,9 +12,9 @@ import { add, type Ui } from './ui.ts'
 
 type Item = Ui['outbox'][number]
 
-/** A word that is quoted, or has its spaces escaped, as a terminal writes a dropped file. */
+/** A dropped file's path: quoted, or with its spaces escaped, except for the narrow one in a macOS screenshot's name. */
 const IMAGE_PATH =
-  /(?<=^|[\s(])@?(?:(["'`])([^"'`\n]+\.(?:png|jpe?g|gif|webp))\1|((?:\\ |[^\s(])+\.(?:png|jpe?g|gif|webp))\b)/gi
+  /(?<=^|[\s(])@?(?:(["'`])([^"'`\n]+\.(?:png|jpe?g|gif|webp))\1|((?:\\ |\u202f|[^\s(])+\.(?:png|jpe?g|gif|webp))\b)/gi
 
 export function submit(ui: Ui, text: string, as: Item['as']): void {
   if (!text.trim()) return
