@@ -243,6 +243,8 @@ export type Review = { kind: 'allow' } | Denial | { kind: 'pass'; note?: string 
 
 declare module '../../core/tools/contract.ts' {
   interface Access {
+    /** Another tool whose work the call does too, so that a deny or an ask for all of that tool applies. */
+    actsAs?: string
     /** The address that the call fetches, for `WebFetch(domain:…)` rules. */
     url?: string
   }

@@ -38,6 +38,7 @@ function matchesWhole(rule: Rule, { tool, aliases, access, summary }: Subject): 
   const named = namesTool(rule, tool) || Boolean(aliases?.some((name) => wildcard(rule.tool, name.toLowerCase())))
   if (rule.pattern && rule.pattern !== '*') return named && wildcard(rule.pattern, summary ?? '')
   if (rule.tool === 'edit' && access.write?.length) return true
+  if (rule.effect !== 'allow' && access.actsAs && namesTool(rule, access.actsAs)) return true
   return named || (rule.tool === 'read' && Boolean(access.read?.length) && !access.write?.length)
 }
 

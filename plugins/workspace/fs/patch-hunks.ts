@@ -84,7 +84,8 @@ class Finder {
     const scopes = this.scopes(hunk.headers, cursor)
     if (!height) {
       if (hunk.atEnd || !this.lines.length) return [{ at: this.lines.length }]
-      return scopes?.map((line) => ({ at: line + 1 })) ?? []
+      // Git's header names the enclosing function, and its number the line after which the new ones go.
+      return scopes?.map((line) => ({ at: line + 1 })).filter(({ at }) => at === (hunk.line ?? at)) ?? []
     }
     const ahead = (all: Spot[]): Spot[] => all.filter(({ at }) => at >= cursor)
     const exact = ahead(this.exact(hunk))
@@ -100,8 +101,9 @@ class Finder {
     if (!scopes) return exact.length ? exact : all
     // The header's line may be among the hunk's own.
     const under = (some: Spot[], line: number): Spot | [] => some.find(({ at }) => at + height > line) ?? []
+    const numbered = exact.filter(({ at }) => at + 1 === hunk.line)
     // A look-alike right under the header and an exact match further down are two places.
-    return [...new Set(scopes.flatMap((line) => [under(all, line), under(exact, line)].flat()))]
+    return [...new Set(scopes.flatMap((line) => [all, exact, numbered].flatMap((some) => under(some, line))))]
   }
 
   /** The last line at which each hunk can start and leave room for those after it. */

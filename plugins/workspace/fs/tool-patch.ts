@@ -37,8 +37,12 @@ export default definePlugin({
         const renamed = !another && /^(patch|patch_?text|diff|command)$/i.test(key ?? '')
         return renamed ? { args: { input: args[key!] }, changes: [`input was called ${key}`] } : { args, changes: [] }
       },
-      // An error message or a diff can show what a file holds.
-      access: ({ input }) => ({ read: pathsIn(input), write: pathsIn(input) }),
+      access({ input }) {
+        const paths = pathsIn(input)
+        const adds = operationsIn(input).some(({ kind }) => kind === 'add')
+        // An error message or a diff can show what a file holds.
+        return { read: paths, write: paths, ...(adds && { actsAs: 'write' }) }
+      },
       kind: 'edit',
       locations: ({ input }) => pathsIn(input).map((path) => ({ path })),
       summary: ({ input }) => pathsIn(input).join(', '),

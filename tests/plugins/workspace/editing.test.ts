@@ -250,6 +250,20 @@ describe('apply_patch', () => {
     expect(names()).toEqual(['a', 'key', 'private'])
   })
 
+  it.each(['deny', 'ask'])('adds no file against a bare Write under %s', async (effect) => {
+    const { patch, get, has } = await workspace({ a: 'a\n' }, { permissions: { [effect]: ['Write'] } })
+    await patch(update('a', 'a', 'b'))
+    expect((await patch(update('a', 'b', 'c'), '*** Add File: n\n+n')).text).toContain(`${effect} rule Write`)
+    expect([get('a'), has('n')]).toEqual(['b\n', false])
+  })
+
+  it("goes by the number in git's header, and not only by the function that it names", async () => {
+    const { patch, get } = await workspace({ f: 'def f():\n  a()\n  b()\n  a()\n' })
+    expect((await patch('*** Update File: f\n@@ -3,0 +4 @@ def f():\n+  c()')).text).toMatch(/does not say where/)
+    await patch('*** Update File: f\n@@ -4 +4 @@ def f():\n-  a()\n+  z()')
+    expect(get('f')).toBe('def f():\n  a()\n  b()\n  z()\n')
+  })
+
   it('is offered in place of edit to the models that know it', async () => {
     const { dsh, model } = await workspace()
     for (const [id, tool] of [
