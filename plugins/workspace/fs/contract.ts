@@ -67,6 +67,8 @@ export interface Fs {
    * `follow`, it also goes through links, wherever they lead, except for those at these paths relative to the folder.
    */
   walk(agent: Agent, path: string, signal: AbortSignal, follow?: { except: readonly string[] }): AsyncIterable<string>
+  /** Whether `walk` gives more files with `follow` than without. It is for a provider that can tell faster than that. */
+  hasLinks?(agent: Agent, path: string, signal: AbortSignal): Promise<boolean>
   /**
    * Lines that match a ripgrep pattern, in a file or in the text files that `walk` gives. May reject with
    * `bad-pattern`. With `encoding`, a label that TextDecoder knows, every file is read as that.

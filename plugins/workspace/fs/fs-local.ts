@@ -10,7 +10,7 @@ import { fsError } from './local-errors.ts'
 import { fileInfo, readRange, resolveLinks } from './local-files.ts'
 import { inFolder } from './local-open.ts'
 import { moveIfUnchanged, writeIfUnchanged } from './local-write.ts'
-import { matches, walk } from './ripgrep.ts'
+import { hasLinks, matches, walk } from './ripgrep.ts'
 import { writeQueue } from './writes.ts'
 
 function explained<T>(verb: string, path: string, work: Promise<T>): Promise<T> {
@@ -74,6 +74,7 @@ export default definePlugin({
       },
       walk: (_agent, path, signal, follow) =>
         walk({ path, env, signal: AbortSignal.any([signal, unloaded.signal]) }, follow),
+      hasLinks: (_agent, path, signal) => hasLinks({ path, env, signal: AbortSignal.any([signal, unloaded.signal]) }),
       search: (_agent, path, pattern, signal, encoding, options) =>
         matches({ path, env, signal: AbortSignal.any([signal, unloaded.signal]), encoding, options }, pattern),
     })

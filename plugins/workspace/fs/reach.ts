@@ -52,12 +52,21 @@ export class Reach {
     return new Reach(ctx.fs, call, { path, via: path, kind }, workspace, written, filter)
   }
 
-  /** Links are looked for only if the caller wants more than the folder itself has. */
+  /** Most folders have no links, which is found out while the caller searches the folder itself. */
   async *places(): AsyncGenerator<Place> {
     const { fs, root } = this
-    const { agent } = this.call
-    yield root
-    const folders = root.kind === 'directory' ? [root] : []
+    const { agent, signal } = this.call
+    if (root.kind !== 'directory') return yield root
+    const done = new AbortController()
+    // If it fails, the walks below find the links or report the cause.
+    const linked = fs.hasLinks?.(agent, root.path, AbortSignal.any([signal, done.signal])).catch(() => true)
+    try {
+      yield root
+      if ((await linked) === false) return
+    } finally {
+      done.abort()
+    }
+    const folders = [root]
     for (const folder of folders) {
       for (const { link, path } of await this.linksIn(folder)) {
         const via = folder.via + link.slice(folder.path.length)

@@ -36,6 +36,21 @@ export async function* walk(search: Search, follow?: { except: readonly string[]
   for await (const [, name = ''] of records(search, search.path, walkArguments(follow), FILE)) yield folder + name
 }
 
+/** Compares only the lengths of the two listings, so they need no order and no parsing. */
+export async function hasLinks(search: Search): Promise<boolean> {
+  let limit = Infinity
+  async function measure(follow?: { except: [] }): Promise<number> {
+    let length = 0
+    for await (const [text = ''] of records(search, search.path, ['--sort=none', ...walkArguments(follow)], /[^]+/y)) {
+      // A link may lead to a far larger tree.
+      if ((length += text.length) > limit) break
+    }
+    return length
+  }
+  const [plain, followed] = await Promise.all([measure().then((length) => (limit = length)), measure({ except: [] })])
+  return followed !== plain
+}
+
 export async function* matches(search: Search, pattern: string): AsyncGenerator<Match> {
   const kind = (await fileInfo(search.path))?.kind
   const { cwd, args } = matchArguments(search.path, kind, pattern, search.encoding, search.options)

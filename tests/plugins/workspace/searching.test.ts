@@ -4,7 +4,7 @@ import { generateKeyPairSync } from 'node:crypto'
 import { symlinkSync } from 'node:fs'
 import { join } from 'node:path'
 import { rgPath } from '@vscode/ripgrep'
-import { expect, it } from 'vitest'
+import { expect, it, vi } from 'vitest'
 import { startDsh } from '../../support/harness.ts'
 
 async function workspace(files, links = {}, config) {
@@ -108,4 +108,14 @@ it('follows links inside the workspace once, and names the others', async () => 
   expect(await glob('*.css')).toBe(`lib/one.css\nlib/theme/dark.css\n${note}`)
   expect(await glob('app/twice/*.css')).toBe(`app/twice/dark.css\n${note}`)
   expect(await glob('7.css', 'app/a out')).toMatch(/out\/7\.css$/)
+})
+
+it('lists no files to look for links in a folder that has none', async () => {
+  const { dsh, grep, glob } = await workspace({ 'a/b': 'hit', '.gitignore': 'skip\n' }, { skip: '..' })
+  await dsh.open()
+  const walk = vi.spyOn(dsh.ctx.get('fs'), 'walk')
+  expect([await grep('hit'), walk.mock.calls.length]).toEqual(['a/b:1:hit', 0])
+  expect([await glob('b'), walk.mock.calls.length]).toEqual(['a/b', 1])
+  symlinkSync('a', join(dsh.cwd, 'c'))
+  expect(await glob('c/*')).toBe('c/b')
 })
