@@ -57,6 +57,19 @@ test('deny and ask rules hold in a program that hides a shell', async () => {
   expect([dsh.has('a'), dsh.has('b'), dsh.review.asked]).toEqual([false, true, ['mkdir a', 'mkdir b']])
 })
 
+test('editing keys get nothing past a rule in a hidden shell, and still work in other programs', async () => {
+  const files = { ...HIDDEN_SHELL, odd: "PS1='go: ' exec bash --norc\n" }
+  const dsh = await start({ permissions: { approval: 'suspend', deny: ['Bash(touch *)'] } }, files)
+  await inTerminal(dsh, 'sh console')
+  await inTerminal(dsh, 'sh odd')
+  for (const keys of ['toux\x7fch a\n', 'ls\x15touch a\n', 'ouch a\x01t\n', 'toch a\x1b[D\x1b[D\x1b[D\x1b[Du\n'])
+    for (const id of [1, 2]) expect((await typeInto(dsh, keys, id)).text, keys).toContain('the deny rule Bash(touch *)')
+  expect(await typeInto(dsh, 'touc\t a\n')).toMatchObject(denied)
+  await inTerminal(dsh, 'printf "Choose: "; head -1')
+  expect((await typeInto(dsh, '\x1b[B\tyes!x\x7f\n', 3)).text).toContain('exited with code 0')
+  expect([dsh.has('a'), dsh.review.asked.length]).toEqual([false, 1])
+})
+
 test('input for another program is judged as that program', async () => {
   const dsh = await start({
     permissions: { approval: 'suspend', ask: ['Bash'], allow: [{ rule: 'Bash(sed *)', over: ['Bash'] }] },

@@ -1,4 +1,4 @@
-import { Frames } from '../shell/frames.ts'
+import { Frames, OVERWRITTEN } from '../shell/frames.ts'
 import type { Unread } from './unread.ts'
 
 /** Turns what a job prints into unread text. */
@@ -17,7 +17,12 @@ export function pipedOutput(unread: Unread): Output {
   let frames: Frames | undefined = new Frames((text) => unread.commit(text))
   return {
     add: (text) => frames?.add(text),
-    keep: () => frames && unread.keep(frames.view()),
+    keep() {
+      if (!frames) return
+      unread.keep(frames.view())
+      if (frames.overwritten) unread.add(`${OVERWRITTEN}\n`)
+      frames.overwritten = false
+    },
     peek: () => unread.peek(frames?.view() ?? ''),
     async end() {
       frames?.flush()

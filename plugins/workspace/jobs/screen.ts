@@ -1,5 +1,6 @@
 // What a job's terminal shows, as text.
 import xterm, { type IBuffer } from '@xterm/headless'
+import { OVERWRITTEN } from '../shell/frames.ts'
 import { COLUMNS, ROWS } from '../shell/terminal.ts'
 import type { Output } from './output.ts'
 import type { Unread } from './unread.ts'
@@ -12,6 +13,8 @@ const LONGEST_LINE_ROWS = 200
 const ALTERNATE_SCREENS: readonly unknown[] = [47, 1047, 1049]
 /** Programs ask for these to choose a theme: white on black. */
 const COLOURS = { 10: 'ffff/ffff/ffff', 11: '0000/0000/0000' }
+/** Plain text between two lone CRs. A line editor's redrawing has escapes, or fills the row. */
+const CR_LINE = /\r[^\r\n\x1b]{0,100}[^\s\x1b]\r[^\r\n\x1b]/
 
 /** `wrapped` means that it continues the row before, and `full` that it reaches the last column. */
 type Row = { text: string; wrapped: boolean; full: boolean }
@@ -46,6 +49,7 @@ export class Screen implements Output {
   private taken = 0
   /** The alternate screen, as it was last read. */
   private frame = ''
+  private overwritten = false
   private ended = false
 
   /** `answer` gets the replies to a program's queries, such as for the cursor's position. */
@@ -79,12 +83,18 @@ export class Screen implements Output {
     return this.alternate || this.terminal.buffer.active.cursorX > 0
   }
 
+  /** The line at which the program waits, unless it has the whole screen. */
+  get prompt(): string {
+    return this.ended || this.alternate || !this.prompts ? '' : this.view().split('\n').at(-1)!
+  }
+
   /** The arrow keys are to be sent in their other form. */
   get applicationKeys(): boolean {
     return this.terminal.modes.applicationCursorKeysMode
   }
 
   add(text: string): void {
+    this.overwritten ||= !this.alternate && CR_LINE.test(text)
     for (let at = 0; at < text.length; at += SLICE) this.terminal.write(text.slice(at, at + SLICE), () => this.scroll())
   }
 
@@ -96,6 +106,8 @@ export class Screen implements Output {
   keep(): void {
     if (this.ended) return
     this.unread.keep(this.view())
+    if (this.overwritten) this.unread.add(`${OVERWRITTEN}\n`)
+    this.overwritten = false
     this.unread.add(this.newFrame())
     if (this.alternate) this.frame = this.currentFrame()
   }

@@ -40,6 +40,10 @@ export class Terminal implements Output {
     return this.reading && this.screen.prompts
   }
 
+  get prompt(): string {
+    return this.screen.prompt
+  }
+
   attach(keys: Writable): void {
     this.keys = keys
   }

@@ -5,6 +5,7 @@ import type { Agent } from '../../core/agent/contract.ts'
 import type { ToolCall } from '../../core/tools/contract.ts'
 import type { Boundary } from '../../safety/permission/contract.ts'
 import { isWider } from '../../safety/sandbox/layout.ts'
+import { afterEditing } from './line-editing.ts'
 
 const SHELLS = /^((ba|da|z|k|a|fi|t?c)?sh|nu|pwsh)$/
 /** With these, a shell's last word need not be a script. */
@@ -13,6 +14,8 @@ const SHELL_OPTIONS = /^([-+][a-z]*[iso][a-z]*|--rcfile|--init-file)$/i
 const OPENS_SHELL = /^(ssh|su|tmux|screen|script|nix-shell)$/
 /** Keys such as Tab, Backspace and the arrows, and history expansion: only the shell knows what line they make. */
 const EDITS = /[\x00-\x02\x05-\x09\x0b-\x1f\x7f]|[^\n\x03]\x03[^]|^\^|![^\s=("']/m
+/** How the prompts of the usual shells and their themes look. */
+const SHELL_PROMPT = /([$#❯➜]|(?<!\d)%|\w@.*>)(\s|$)/
 const KEYS = /[\x00-\x08\x0b-\x1f\x7f]/g
 const MOST_PARTS = 8
 
@@ -75,18 +78,26 @@ async function isRuled(call: ToolCall, command: string): Promise<boolean> {
 
 /**
  * What is typed into a shell is the command. For any other program it is that program with the text as its input,
- * since Python or SQL would not parse. A program may hide a shell, though, so text that a rule names counts as it is.
+ * since Python or SQL would not parse. A program may hide a shell, though, so text that a rule names counts as it is,
+ * and so does an edited line at what looks like a shell's `prompt`.
  */
-export async function commandFor(call: ToolCall, program: string, inputs: readonly string[]): Promise<string> {
+export async function commandFor(
+  call: ToolCall,
+  program: string,
+  inputs: readonly string[],
+  prompt: string,
+): Promise<string> {
   const typed = inputs.join('')
   // An earlier input may be the start of this line, or may have gone to a program that has ended, as `q` to a pager.
   const readings = inputs.map((_, at) => inputs.slice(at).join('')).toReversed()
   const text = readings.map(withoutKeys).filter(Boolean).join('\n')
-  if (await isShell(call.agent, program)) {
+  const shell = await isShell(call.agent, program)
+  if (readings.some((one) => EDITS.test(one))) {
+    const likely = [...new Set([...readings.map(afterEditing), text])].filter(Boolean).join('\n')
     // A program that is known only at run time makes every deny or ask rule ask.
-    if (readings.some((one) => EDITS.test(one))) return `${text}\n$EDITED_LINE ${shellQuoted(JSON.stringify(typed))}`
-    if (text.trim()) return text
-  } else if (await isRuled(call, text)) return text
+    if (shell || SHELL_PROMPT.test(prompt.slice(0, 500)) || (await isRuled(call, likely)))
+      return `${likely}\n$EDITED_LINE ${shellQuoted(JSON.stringify(typed))}`
+  } else if (shell ? text.trim() : await isRuled(call, text)) return text
   const spelled = typed.replace(/\n$/, '').replaceAll(KEYS, caret)
   return `${/[\n#;&|]/.test(program) ? `{ ${program}\n}` : program} <<< ${shellQuoted(spelled)}`
 }

@@ -67,7 +67,7 @@ export async function typeInto(call: ToolCall, input: string, seconds: number, t
     throw new DshError('denied', `Denied: job ${id} started with more access than commands have now. ${remedy}`)
   }
   await checkLimits()
-  const command = await commandFor(call, program, [...tty.line, keys])
+  const command = await commandFor(call, program, [...tty.line, keys], tty.terminal.prompt)
   const reason = `it is typed into job ${id}, which has that access`
   return target.judge({ command, job: id, ...(escalate && { escalate, reason }) }, async ({ args }) => {
     // A hook or a reviewer may have taken a while.

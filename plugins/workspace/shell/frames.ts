@@ -14,8 +14,12 @@ const UNFINISHED = /(?:\x1b(?:\[[0-?]*[ -/]*|\][^\x07\x1b\n]*\x1b?|[ -/]*)|\r)$/
 const REDRAW = /\r(?!\n)|\x08|\x1b(?:[78Mc]|\[(?:[\d;]*[A-HJKfsu]|\?(?:47|1047|1049)[hl]))/
 const PARTS = new RegExp(`(\r?\n|${REDRAW.source})`)
 
+export const OVERWRITTEN = String.raw`[Overwritten text is left out. To see it, as for a file with CR line ends, pipe to tr '\r' '\n'.]`
+
 /** Turns output into plain text, in which each line is as it was last drawn. */
 export class Frames {
+  /** Some text has been drawn over or erased. Whoever reports that may reset it. */
+  overwritten = false
   private held = ''
   /** The end of the output, until something is redrawn. From then on `lines` has it. */
   private plain = ''
@@ -26,10 +30,14 @@ export class Frames {
   private top?: number
   private saved?: { row: number; column: number }
 
-  /** `commit` gets the text that can no longer change, and `show` gets every frame as it comes. */
+  /**
+   * `commit` gets the text that can no longer change, and `show` gets every frame as it comes. With `whole`, nothing is
+   * redrawn, and a carriage return ends a line.
+   */
   constructor(
     private readonly commit: (text: string) => void,
     private readonly show?: (text: string) => void,
+    private readonly whole = false,
   ) {}
 
   add(chunk: string): void {
@@ -59,7 +67,7 @@ export class Frames {
     const plain = hasControls ? plainOutput(text) : text
     if (plain) this.show?.(plain)
     // In binary data, what looks like a movement is an accident.
-    const redraws = hasControls && REDRAW.test(text) && !(text.includes('\0') && text.includes('\ufffd'))
+    const redraws = !this.whole && hasControls && REDRAW.test(text) && !(text.includes('\0') && text.includes('\ufffd'))
     if (!redraws && !this.lines) return this.append(plain)
     if (!this.lines) {
       this.lines = this.plain.split('\n')
@@ -86,11 +94,16 @@ export class Frames {
   private draw(lines: string[], text: string): void {
     const { row, column } = this
     const line = lines[row]!
+    if (column < line.length) this.drop(line.slice(column, column + text.length))
     lines[row] =
       column === line.length
         ? line + text
         : line.slice(0, column).padEnd(column) + text + line.slice(column + text.length)
     this.column += text.length
+  }
+
+  private drop(text: string): void {
+    this.overwritten ||= /\S/.test(text)
   }
 
   private moveTo(lines: string[], row: number, column: number): void {
@@ -131,7 +144,7 @@ export class Frames {
         return this.eraseLine(lines, first)
       case 'J':
         if (first === 2) return this.clear(lines, (this.top ??= unused()))
-        if (!first) lines.length = row + 1
+        if (!first) this.drop(lines.splice(row + 1).join(''))
         return first < 2 ? this.eraseLine(lines, first) : undefined
       case 'c':
         return this.clear(lines, (this.top ??= unused()))
@@ -152,12 +165,13 @@ export class Frames {
 
   private eraseLine(lines: string[], part: number): void {
     const { row, column } = this
+    this.drop(lines[row]!.slice(part ? 0 : column, part === 1 ? column + 1 : undefined))
     const rest = part === 1 ? lines[row]!.slice(column + 1) : ''
     lines[row] = part ? rest && ' '.repeat(column + 1) + rest : lines[row]!.slice(0, column)
   }
 
   private clear(lines: string[], top: number): void {
-    lines.splice(top)
+    this.drop(lines.splice(top).join(''))
     this.moveTo(lines, top, 0)
   }
 

@@ -2,6 +2,7 @@ import { definePlugin, DshError, Schema } from 'dsh'
 import { countdown } from '../../lib/waits.ts'
 import type { ToolCall, ToolOutput } from '../../core/tools/contract.ts'
 import type { Environment, Shell, ShellRequest } from './contract.ts'
+import { OVERWRITTEN } from './frames.ts'
 import { Transcript } from './transcript.ts'
 
 /** Nobody is there to close an editor, scroll a pager or type a password. */
@@ -101,11 +102,14 @@ export default definePlugin({
 
 type Command = Pick<ShellRequest, 'command' | 'escalate'>
 
+const withLine = (text: string, line: string): string => `${text}${text && !text.endsWith('\n') ? '\n' : ''}${line}`
+
 async function run(shell: Shell, call: ToolCall, request: Command, seconds: number): Promise<ToolOutput> {
   const { agent } = call
   const transcript = new Transcript(
     (text) => call.progress(agent.scope.waterfall('kernel/message', () => text)),
     () => agent.scope.get('spill')?.open(agent),
+    Boolean(call.parent),
   )
   const onOutput = (text: string): void => transcript.add(text)
   const env = MAY_LINGER.test(request.command)
@@ -119,10 +123,11 @@ async function run(shell: Shell, call: ToolCall, request: Command, seconds: numb
   stopClock()
   await timedOut
 
-  const output = await transcript.finish(Boolean(call.parent))
+  const text = await transcript.finish()
+  const output = transcript.overwritten ? withLine(text, OVERWRITTEN) : text
   const meta = exit.signal ? { exitCode: exit.code, signal: exit.signal } : { exitCode: exit.code }
   const failure = (code: string, status: string): ToolOutput => {
-    const content = `${output}${output && !output.endsWith('\n') ? '\n' : ''}[${status}]`
+    const content = withLine(output, `[${status}]`)
     return { content, isError: true, code, meta }
   }
   if (timedOut)

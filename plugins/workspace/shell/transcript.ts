@@ -16,23 +16,33 @@ export class Transcript {
   private droppedBytes = 0
   private shown = 0
   private spool?: Spool
-  private readonly frames = new Frames(
-    (text) => this.keep(text),
-    (text) => this.showLive(text),
-  )
+  private readonly frames: Frames
 
-  /** `show` gets the text as it comes, up to a limit: a front end must not be flooded either. */
+  /**
+   * `show` gets the text as it comes, up to a limit: a front end must not be flooded either. A program gets every
+   * frame and all that memory holds, and the model the last frame and as much as a result may.
+   */
   constructor(
     private readonly show: (text: string) => void,
     private readonly openSpool?: () => Spool | undefined,
-  ) {}
+    private readonly forProgram = false,
+  ) {
+    this.frames = new Frames(
+      (text) => this.keep(text),
+      (text) => this.showLive(text),
+      forProgram,
+    )
+  }
+
+  get overwritten(): boolean {
+    return this.frames.overwritten
+  }
 
   add(chunk: string): void {
     this.frames.add(chunk)
   }
 
-  /** A program gets all that memory holds, and the model as much as a result may. */
-  async finish(forProgram = false): Promise<string> {
+  async finish(): Promise<string> {
     this.frames.flush()
     this.keep(this.frames.view())
     const { head, droppedBytes } = this
@@ -43,7 +53,7 @@ export class Transcript {
     const saved = await (droppedBytes ? this.spool?.finish(tail) : this.openSpool?.()?.finish(text))
     if (!binary) {
       const gap = saved ? `are left out here. ${saved.whereabouts} ` : 'were dropped here'
-      return saved && !forProgram ? saved.shortened : `${head}\n[${droppedBytes} bytes of output ${gap}]\n${tail}`
+      return saved && !this.forProgram ? saved.shortened : `${head}\n[${droppedBytes} bytes of output ${gap}]\n${tail}`
     }
     const ends = [KEPT_OF_BINARY, text.length - KEPT_OF_BINARY].map((at) => (splitsPair(text, at) ? at - 1 : at))
     const notice =

@@ -4,6 +4,7 @@ import { expect, test } from 'vitest'
 import { Screen } from '../../../plugins/workspace/jobs/screen.ts'
 import { Unread } from '../../../plugins/workspace/jobs/unread.ts'
 import { Frames } from '../../../plugins/workspace/shell/frames.ts'
+import { Transcript } from '../../../plugins/workspace/shell/transcript.ts'
 import { startDsh } from '../../support/harness.ts'
 
 function lastFrames(raw, size = raw.length) {
@@ -121,4 +122,18 @@ test('a job gives a redrawn line again, and no other', async () => {
   await expect.poll(async () => (await dsh.call('job', { id: 1 })).text, { timeout: 30_000 }).toMatch(/^one\n1%\n\[/)
   dsh.put('go', '')
   expect((await dsh.call('job', { id: 1, wait: 30 })).text).toMatch(/^3%\n\[/)
+})
+
+test('the model is told when text was overwritten, and a program gets all of it', async () => {
+  const dsh = await startDsh({ files: { mac: 'ant,1\rbee,2\rcat,3\r', dos: 'ant\r\r\nbee\r\n' } })
+  const told = /cat,3\n\[Overwritten text is left out/
+  expect((await dsh.call('bash', { command: 'cat mac' })).text).toMatch(told)
+  await dsh.call('bash', { command: 'cat mac', background: true })
+  expect((await dsh.call('job', { id: 1, wait: 30 })).text).toMatch(told)
+  expect((await dsh.call('bash', { command: 'cat mac', tty: true })).text).toMatch(told)
+  expect((await dsh.call('bash', { command: "printf 'a\\033[2K'" })).text).toMatch(/\[Overwritten/)
+  expect((await dsh.call('bash', { command: 'cat dos' })).text).toBe('ant\nbee\n')
+  const forProgram = new Transcript(() => {}, undefined, true)
+  forProgram.add(dsh.get('mac'))
+  expect([await forProgram.finish(), forProgram.overwritten]).toEqual(['ant,1\nbee,2\ncat,3\n', false])
 })
