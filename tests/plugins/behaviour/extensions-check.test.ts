@@ -262,6 +262,11 @@ describe('a source that works is left alone', () => {
       'an event that no contract has',
       on('session/event', "(_, { type, data }) => type === 'extensions/define' && data.name"),
     ],
+    [
+      'a type that is inferred from one use',
+      plugin(`const close = ({ a }) => a, open = () => ({ a: 1, b: 2 }); ctx.row.keep('k', open, close).b
+      try { open() } catch (error) { if (error instanceof Error && 'status' in error) error.headers }`),
+    ],
     ['a plain object as the plugin', 'const plugin = { apply: (ctx) => ctx.logger }\nexport default plugin'],
     ['a function in a variable', 'const plugin = (ctx) => {}\nexport default plugin'],
     [

@@ -24,8 +24,8 @@ const POOR_INFERENCE = [
   /(to (parameter of )?type|on type) '(never(\[\])?|null|undefined)'/,
   /^Type 'boolean' is not assignable to type '(true|false)'/,
   // An untyped parameter that is destructured.
-  /(required in|properties from) type '\{ \w+: any;/,
-  /does not exist on type '(unknown|object|Error)'/,
+  /(required in|properties from|exist on) type '\{ (\w+|\[x: string\]): any;/,
+  /does not exist on type '(unknown|object|Error)('| & Record<)/,
 ]
 
 export const isMissingProperty = ({ code }: ts.Diagnostic): boolean => [2339, 2550, 2551].includes(code)
