@@ -33,7 +33,7 @@ test('a deny rule holds in a shell, for a line in parts and for one that keys ha
   Object.assign(dsh.review, { answer: false, asked: [] })
   expect((await typeInto(dsh, 'echo $((6 * 7))\n')).text).toContain('\n42\n')
   expect((await typeInto(dsh, 'echo; touch a\r')).text).toContain('matches the deny rule Bash(touch *)')
-  await typeInto(dsh, 'tou')
+  expect((await typeInto(dsh, 'tou')).text).toContain('Enter was not pressed')
   expect(await typeInto(dsh, 'ch a\n')).toMatchObject(denied)
   await typeInto(dsh, '\\\n')
   expect(await typeInto(dsh, 'ch a\n')).toMatchObject(denied)

@@ -9,6 +9,9 @@ type Spot = { at: number; like?: Likeness }
 /** Lines from `at` that go, and those that come in their place. */
 type Splice = { at: number; removed: number; added: string[]; hunk: number }
 
+/** A header that names code. Others may be the model's own description of the place. */
+const DEFINITION = /\w\(|\{$|^(export |pub |async )*(class|def|fn|func|function|impl|interface|struct) /
+
 const joined = (lines: readonly string[]): string => lines.map((line) => `${line}\n`).join('')
 
 class Finder {
@@ -149,6 +152,16 @@ export function applyHunks(text: string, hunks: readonly Hunk[], name: string): 
 
   for (const [index, hunk] of hunks.entries()) {
     const old = sideOf(hunk, '-')
+    // With no context, only the headers show that the same lines elsewhere are not meant.
+    const bare = hunk.lines.every(({ sign }) => sign.trim())
+    const absent =
+      bare && old.length
+        ? hunk.headers.find((header) => DEFINITION.test(header) && !finder.named(header).length)
+        : undefined
+    if (absent) {
+      const problem = `is under ${JSON.stringify(absent.slice(0, 200))}, which is not in the file.`
+      throw refusal(index, 'no-match', `${problem} Correct that "@@" line, or add context lines.`)
+    }
     let spots = finder.spots(hunk, cursor)
     if (spots.length > 1) {
       const limit = (latest ??= finder.latest(hunks))[index]!

@@ -159,6 +159,7 @@ function describeMiss(text: string, from: string, to: string, path: string): str
   const missing = `old_string was not found in ${path}.`
   const unnumbered = from.replace(/^ *\d+\t/gm, '')
   if (unnumbered && text.includes(unnumbered)) return `${missing} Leave out the line numbers that read adds.`
+  if (text.includes(from.replaceAll('\n', '\r'))) return `${missing} Its lines end in a lone CR: send \\r for \\n.`
 
   const applied = to.trim().length > 8 ? text.indexOf(to) : -1
   const already = applied < 0 ? '' : ` new_string is already there, at ${lineList(text, [applied])}.`

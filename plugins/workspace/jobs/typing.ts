@@ -11,6 +11,8 @@ import type { Unread } from './unread.ts'
 const INTERRUPT = '\x03'
 /** The system's limit, for a program that leaves the editing of lines to the terminal. */
 const LONGEST_LINE = process.platform === 'darwin' ? 1023 : 4095
+/** Text with no Enter, and more than one key of a menu or a pager. */
+const UNENTERED = /^[^\x00-\x1f\x7f]{2,}$/
 
 type Tty = NonNullable<Live['tty']>
 
@@ -53,6 +55,8 @@ export async function typeInto(call: ToolCall, input: string, seconds: number, t
         await tty.terminal.settle(until)
       }),
     )
+    if (UNENTERED.test(text))
+      return { content: `${String(content)}\n[Enter was not pressed. If it is needed, send \\n.]` }
     if (text.split('\n').every((line) => Buffer.byteLength(line) <= LONGEST_LINE)) return { content }
     return {
       content: `${String(content)}\n[The terminal may have cut a line at ${LONGEST_LINE} bytes. Put long text in a file.]`,

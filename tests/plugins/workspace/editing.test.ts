@@ -37,6 +37,10 @@ describe('edits', () => {
     expect(meta.diff.match(/^\+\+\+ /gm)).toHaveLength(1)
   })
 
+  it('say when lines end in a lone CR', () => {
+    expect(() => replace('a\rb\r', { path: 'f', ...change('a\nb', 'a\nc') })).toThrow(/lone CR/)
+  })
+
   it('take either form, and say what to send', async () => {
     const { call, get } = await workspace()
     await call('edit', {
@@ -262,6 +266,12 @@ describe('apply_patch', () => {
     expect((await patch('*** Update File: f\n@@ -3,0 +4 @@ def f():\n+  c()')).text).toMatch(/does not say where/)
     await patch('*** Update File: f\n@@ -4 +4 @@ def f():\n-  a()\n+  z()')
     expect(get('f')).toBe('def f():\n  a()\n  b()\n  z()\n')
+  })
+
+  it('does not put a hunk with no context under another function than the one that it names', async () => {
+    const { patch, get } = await workspace({ f: 'def a():\n  return 1\n' })
+    expect((await patch('*** Update File: f\n@@ def c():\n-  return 1\n+  return 3')).text).toMatch(/not in the file/)
+    expect(get('f')).toBe('def a():\n  return 1\n')
   })
 
   it('is offered in place of edit to the models that know it', async () => {
