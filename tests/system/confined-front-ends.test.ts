@@ -66,8 +66,9 @@ test.skipIf(lacksTmux)('a row shows its status, or its fault, before the first t
   }
   const t = await startTerminal({ config: { plugins }, files: { 'bad.ts': "throw new Error('broken')" } })
   await t.open()
+  await t.see(/did not start.*broken/)
   await t.see('calls 0, failed 0')
-  await until(async () => expect(await t.screen()).toMatch(/did not start.*broken/))
+  expect(await t.screen()).toMatch(/did not start.*broken/)
   await t.press('C-t')
   await t.gone('calls 0')
 })

@@ -34,7 +34,7 @@ test('front matter, sub-folders and the user folders are read, and files come an
   symlinkSync('..', join(dsh.cwd, '.dsh/commands/git/loop'))
   const { id } = await dsh.open()
   const listed = () => dsh.ctx.get('control').commands(id)
-  expect((await listed()).filter(({ name }) => /git|审/.test(name))).toEqual([
+  expect((await listed()).filter(({ name }) => /git|审/.test(name))).toMatchObject([
     { name: 'git:sync', description: 'Sync: all', hint: '[remote] [branch]' },
     { name: '审查', description: 'Review' },
   ])

@@ -99,10 +99,11 @@ test('a request never has more than 128 tools: the oldest make room', async () =
         .slice(from, from + 20)
         .join(' '),
     )
-  expect([sent(dsh).length, outsiders(dsh).at(-1)]).toEqual([128, 'mcp__big__tool_159'])
+  // A place is kept for both `edit` and `apply_patch`, of which the model gets one.
+  expect([sent(dsh).length, outsiders(dsh).at(-1)]).toEqual([127, 'mcp__big__tool_159'])
   const [oldest] = outsiders(dsh)
   await found(dsh, `${oldest} tool_0`)
-  expect([sent(dsh).length, ...outsiders(dsh).slice(-2)]).toEqual([128, oldest, 'mcp__big__tool_0'])
+  expect([sent(dsh).length, ...outsiders(dsh).slice(-2)]).toEqual([127, oldest, 'mcp__big__tool_0'])
 })
 
 test('the tools that another plugin withholds are not counted, listed or found', async () => {

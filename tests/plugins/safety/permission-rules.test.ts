@@ -273,8 +273,10 @@ describe('in a running dsh', () => {
     const dsh = await startDsh({ config, files: { key: 'word 1', 'a/b.pem': 'word 2', open: 'word 3' } })
     symlinkSync('key', join(dsh.cwd, 'link'))
     expect((await dsh.call('read', { path: 'link' })).code).toBe('denied')
-    expect((await dsh.call('grep', { pattern: 'word' })).text).toBe('open:1:word 3')
-    expect((await dsh.call('glob', { pattern: '**' })).text).toBe('open')
+    const skipped = '[Skipped links: link. To search one, give it as path.]'
+    expect((await dsh.call('grep', { pattern: 'word' })).text).toBe(`open:1:word 3\n${skipped}`)
+    expect((await dsh.call('glob', { pattern: '**' })).text).toBe(`open\n${skipped}`)
+    expect((await dsh.call('grep', { pattern: 'word', path: 'link' })).code).toBe('denied')
     expect(dsh.ctx.get('policy').boundary(dsh.agent).hidden).toContain(join(dsh.cwd, 'key'))
   })
 

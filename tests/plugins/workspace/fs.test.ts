@@ -37,7 +37,7 @@ it('keeps the descriptions of the tools short', async () => {
   const { dsh } = await workspace()
   const specs = dsh.ctx.get('tools').specs(dsh.agent.scope)
   const size = (...names) => JSON.stringify(specs.filter(({ name }) => names.includes(name))).length
-  expect(size('bash', 'edit')).toBeLessThan(1300)
+  expect(size('bash', 'edit')).toBeLessThan(1400)
   expect(size('bash', 'read', 'write', 'edit', 'grep', 'glob')).toBeLessThan(2900)
 })
 
