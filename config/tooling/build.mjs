@@ -1,6 +1,7 @@
 // Builds dist/: the bundle, the libraries that it loads on demand, and the executable that runs it.
 import { createHash } from 'node:crypto'
 import { readdirSync, readFileSync, rmSync } from 'node:fs'
+import { createRequire } from 'node:module'
 import { resolve } from 'node:path'
 import { build } from 'esbuild'
 import { emit, notices, root } from './build-support.mjs'
@@ -30,12 +31,22 @@ async function bundle(options) {
   return { code: outputFiles[0].text, inputs: metafile.inputs }
 }
 
-/** Loading node:http2 costs every start, and dsh speaks HTTP/1.1. */
-const withoutHttp2 = {
-  name: 'without-http2',
-  setup({ onLoad }) {
-    const contents = "module.exports = () => { throw new Error('HTTP/2 is not bundled') }"
-    onLoad({ filter: /undici.lib.dispatcher.client-h2\.js$/ }, () => ({ contents }))
+/** undici needs almost nothing of these modules, and loading them costs every start. */
+const STAND_INS = {
+  'node:http': 'module.exports = { IncomingMessage: class {}, maxHeaderSize: 64 * 1024 }',
+  'node:assert':
+    "module.exports = (ok, message = 'an assertion in undici failed') => { if (!ok) throw new Error(message) }",
+  // dsh speaks HTTP/1.1.
+  './client-h2.js': "module.exports = () => { throw new Error('HTTP/2 is not bundled') }",
+}
+
+const leanUndici = {
+  name: 'lean-undici',
+  setup({ onResolve, onLoad }) {
+    onResolve({ filter: /^(node:(http|assert)|\.\/client-h2\.js)$/ }, ({ path, importer }) =>
+      /node_modules.undici./.test(importer) ? { path, namespace: 'stand-in' } : undefined,
+    )
+    onLoad({ filter: /.*/, namespace: 'stand-in' }, ({ path }) => ({ contents: STAND_INS[path] }))
   },
 }
 
@@ -81,6 +92,30 @@ const gatheredManifests = {
     onLoad({ filter: /plugins.builtins\.ts$/ }, async ({ path }) => {
       const plugins = [{ name: 'others', setup: others }]
       return { contents: (await bundle({ entryPoints: [path], format: 'esm', supported: {}, plugins })).code }
+    })
+  },
+}
+
+/** Source for a parsed value, in which `file` is a variable. */
+function treeSource({ at, value, typed }) {
+  const entry = ([key, tree]) => `[${JSON.stringify(key)},${treeSource(tree)}]`
+  const branches = value instanceof Map && `new Map([${[...value].map(entry)}])`
+  const source = branches || (Array.isArray(value) ? `[${value.map(treeSource)}]` : JSON.stringify(value))
+  return `{at:file+"${at}",value:${source}${typed === undefined ? '' : `,typed:${JSON.stringify(typed)}`}}`
+}
+
+const prebuiltPresets = {
+  name: 'prebuilt-presets',
+  setup({ onLoad }) {
+    onLoad({ filter: /kernel.config.prebuilt\.ts$/ }, async () => {
+      const parser = { exports: {} }
+      const { code } = await bundle({ entryPoints: ['kernel/config/yaml.ts'] })
+      new Function('module', 'require', code)(parser, createRequire(import.meta.url))
+      const entries = readdirSync('presets', { recursive: true })
+        .filter((name) => name.endsWith('.yaml'))
+        .map((name) => readFileSync(`presets/${name}`, 'utf8'))
+        .map((text) => `[${JSON.stringify(text)}, (file) => (${treeSource(parser.exports.parseTree(text, ''))})]`)
+      return { contents: `export const PREBUILT = new Map([${entries}])` }
     })
   },
 }
@@ -135,7 +170,7 @@ const builtAt = Date.now()
 const { code: body, inputs } = await bundle({
   entryPoints: ['plugins/launch/bundle.ts'],
   define: { 'import.meta.dirname': '__dirname' },
-  plugins: [withoutHttp2, fasterCordis, gatheredManifests, onDemand],
+  plugins: [leanUndici, fasterCordis, gatheredManifests, prebuiltPresets, onDemand],
 })
 const ascii = body.replaceAll(/[^\0-\x7f]/g, (letter) => `\\u${letter.charCodeAt(0).toString(16).padStart(4, '0')}`)
 const main = `(function (module, require, __dirname, __filename) {${ascii}\n})`
@@ -148,7 +183,7 @@ const { code: bin } = await bundle({
 // A confined plugin's process gets a copy of this and of the libraries that it names.
 const confined = await bundle({
   entryPoints: ['plugins/behaviour/confined/child/startup.ts'],
-  plugins: [withoutHttp2, onDemand],
+  plugins: [leanUndici, onDemand],
   banner: { js: "'use strict';" },
 })
 const libraries = await Promise.all([...wanted].map(library))

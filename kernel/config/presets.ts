@@ -4,6 +4,7 @@ import { dirname, join, relative, resolve } from 'node:path'
 import { branches, type Layer } from './compose.ts'
 import { DshError } from '../runtime/error.ts'
 import { statOf } from '../source/packages.ts'
+import { PREBUILT } from './prebuilt.ts'
 import { suggest } from './schema.ts'
 import { readText } from './text.ts'
 import { mistake, type Tree } from './tree.ts'
@@ -27,7 +28,7 @@ export function readLayer(file: string, cwd: string, kind?: Layer['kind']): File
   } catch (error) {
     throw mistake(name, `cannot be read: ${DshError.describe(error)}`)
   }
-  return { file, text, tree: parseTree(text, name), dir: dirname(file), kind }
+  return { file, text, tree: PREBUILT.get(text)?.(name) ?? parseTree(text, name), dir: dirname(file), kind }
 }
 
 export const configPaths = (dir: string): [string, string] => [join(dir, 'dsh.yaml'), join(dir, 'dsh.yml')]
