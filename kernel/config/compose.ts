@@ -83,7 +83,10 @@ export function compose(
     }
     const fields: Branches = entry.value instanceof Map ? entry.value : new Map()
     const checked = check(RowSchema, entry.value instanceof Map ? plain(entry) : {})
-    if ('problem' in checked) throw mistake(nearest(entry, checked.path).at, checked.problem)
+    if ('problem' in checked) {
+      const hint = checked.problem.includes('the keys are') ? `. A plugin's own settings go under "config"` : ''
+      throw mistake(nearest(entry, checked.path).at, checked.problem + hint)
+    }
     const { use, enabled, required, sandbox, scope, isolate, intercept } = checked.value
     if (use) skipped.delete(id)
     if (use && safeMode && !vocabulary.builtins.includes(use)) {

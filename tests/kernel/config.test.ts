@@ -37,6 +37,7 @@ test.each([
   ['# settings\npreset: standard\nmodle: x\n', 'dsh.yaml:3:1: unknown key "modle"; did you mean "model"?'],
   ['preset: standrd\n', 'dsh.yaml:1:1: unknown preset "standrd"; did you mean "standard"?'],
   ['plugins:\n  retry: { confg: {} }\n', 'dsh.yaml:2:12: unknown key "confg"; did you mean "config"?'],
+  ['plugins:\n  retry: { attempts: 3 }\n', `intercept. A plugin's own settings go under "config"`],
   ['plugins:\n  guard-steps:\n    config: { maxx: 3 }\n', 'dsh.yaml:3:15: unknown key "maxx"; did you mean "max"?'],
   ['plugins:\n  guard-steps:\n    config: { max: many }\n', 'dsh.yaml:3:15: max: expected number but got many'],
   ['plugins:\n  guard-step: { config: {} }\n', 'dsh.yaml:2:3: unknown row "guard-step"; did you mean "guard-steps"?'],
