@@ -10,11 +10,11 @@ const SYSTEM = [
   'tests/release/scripts.test.ts',
   'tests/e2e/{contributions,package,sdk,tui,tui-*,web-app}.test.ts',
   'tests/e2e/{a2a,acp,authoring,authoring-sources,eval,long-task,mcp,replay,rewind,store,team}.test.ts',
-  'tests/e2e/{approval,file-writes,hooks,trust,watch,watchdog}.test.ts',
+  'tests/e2e/{approval,extensions,file-writes,hooks,plugin-commands,trust,watch,watchdog}.test.ts',
   'tests/e2e/install{,-safety}.test.ts',
   'tests/kernel/builtins.test.ts',
   'tests/plugins/*/{code,confined,extensions-check,extensions-test,hooks,permission-live,sandbox,secret-sources,subagent,team,worktree}.test.ts',
-  'tests/plugins/*/{git-guard,git-rewind,mcp,network,remote,sandbox-docker,trust-commands}.test.ts',
+  'tests/plugins/*/{autonomous,git-guard,git-rewind,mcp,network,notebooks,remote,sandbox-docker,trust-commands}.test.ts',
 ]
 const FAULTS = ['tests/faults/*.test.ts']
 const FLEET = ['tests/fleet/*.test.ts']

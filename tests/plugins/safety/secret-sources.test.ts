@@ -128,8 +128,10 @@ describe('a secret that is cut in two', () => {
   })
 
   test('is not at the end of a line that grep shortens', async () => {
-    const dsh = await startDsh({ files: { ...files, long: `needle${' '.repeat(284)}${secret(1)} and more` } })
-    expect((await dsh.call('grep', { pattern: 'needle' })).text).toContain('[redacted:VENDOR] [... omitted')
+    const line = (before) => `needle${before.repeat(284)}${secret(1)} and more\n`
+    const dsh = await startDsh({ files: { ...files, long: line(' ') + line('(') } })
+    const { text } = await dsh.call('grep', { pattern: 'needle' })
+    expect(text).toMatch(/needle +\[\.\.\. omitted.*\n.*\(\[redacted:VENDOR\] \[\.\.\. omitted/)
   })
 })
 
