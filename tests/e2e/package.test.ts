@@ -58,7 +58,10 @@ console.log(JSON.stringify({ all: Object.keys(dsh), same, testing: Object.keys(t
   expect(stderr).toBe('')
   expect(JSON.parse(stdout)).toEqual({
     all: [...Object.keys(api), 'createAgent'].toSorted(),
-    same: Object.keys(api).toSorted(),
+    // A plugin's `definePlugin` also checks what it is given.
+    same: Object.keys(api)
+      .filter((name) => name !== 'definePlugin')
+      .toSorted(),
     testing: ['startDsh'],
     internal: 'ERR_PACKAGE_PATH_NOT_EXPORTED',
   })

@@ -103,7 +103,7 @@ describe.skipIf(lacksTmux)('the terminal UI (needs tmux)', () => {
     expect(await t.all()).toContain('The project is not trusted')
   })
 
-  test('the terminal is given back on a signal, a suspension and a crash', async () => {
+  test('the terminal is given back on a signal, a suspension and after a plugin’s errors', async () => {
     const plugin = `export default { name: 'mine', inject: ['commands'], apply(ctx) {
       ctx.commands.register({ name: 'die', description: '', run: () => process.exit(9) })
       ctx.commands.register({ name: 'throw', description: '', run: () => void setTimeout(() => { throw new Error('stray') }) })
@@ -133,7 +133,9 @@ describe.skipIf(lacksTmux)('the terminal UI (needs tmux)', () => {
     await t.enter('/throw')
     await t.see(/unhandled error.*stray/)
     await t.enter('/die')
-    expect(await t.exited()).toBe(9)
+    await t.see('process.exit(9)')
+    await t.press('C-d')
+    expect(await t.exited()).toBe(0)
   })
 
   test('a closed terminal ends the turn, and one that a kill left open is offered', async () => {

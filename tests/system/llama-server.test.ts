@@ -40,12 +40,16 @@ async function requestsOf({ model = 'unknown', dialect = {}, calls = [bash], ...
   cli.put(join(cli.env.DSH_HOME, 'rings.ts'), RINGS)
   const { local } = providerConfig(cli.provider.url, 'openai-chat').providers
   cli.configure({ model: `local/${model}`, providers: { local: { ...local, dialect } }, ...settings })
-  cli.provider.script(
+  const check = settings.preset === 'autonomous' ? [{ text: 'CONFIRMED' }] : []
+  const replies = [
     { thinking: 'Hm', text: 'Looking.', calls },
     { calls: [bash] },
     { thinking: 'So', text: 'One.' },
+    ...check,
     { text: 'Two.' },
-  )
+    ...check,
+  ]
+  cli.provider.script(...replies)
   const runs = [
     ['--max-steps', '1', 'Count the herons.'],
     ['--continue', 'Go on.'],
@@ -54,7 +58,7 @@ async function requestsOf({ model = 'unknown', dialect = {}, calls = [bash], ...
   const codes = []
   for (const run of runs) codes.push((await cli.dsh('-p', ...run)).code)
   expect([codes, cli.provider.rejections]).toEqual([[3, 0, 0], []])
-  expect(cli.provider.requests).toHaveLength(4)
+  expect(cli.provider.requests).toHaveLength(replies.length)
   return cli.provider.requests.map(({ bytes }) => bytes)
 }
 
