@@ -218,13 +218,13 @@ test.skipIf(process.platform !== 'linux')('output that cannot be written is an e
   })
 })
 
-test('node:crypto, which is slow to load, is not loaded for a plain run', async () => {
+test('node:crypto and node:http, which are slow to load, are not loaded for a plain run', async () => {
   const cli = await startCli()
   cli.put('loaded.cjs', "process.on('exit', () => console.error(process.moduleLoadList.join('\\n')))")
   cli.env.NODE_OPTIONS = '--require ./loaded.cjs'
   cli.provider.script({ text: 'Hello.' })
   const { stdout, stderr } = await cli.start(['-p', 'Hi.']).done
   expect(stdout).toBe('Hello.\n')
-  expect(stderr).toMatch(/^NativeModule http$/m)
-  expect(stderr).not.toMatch(/^NativeModule crypto$/m)
+  expect(stderr).toMatch(/^NativeModule net$/m)
+  expect(stderr).not.toMatch(/^NativeModule (crypto|http)$/m)
 })
